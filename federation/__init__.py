@@ -1,0 +1,1 @@
+"""Federated training and inference. Nothing here imports Django."""
