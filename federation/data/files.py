@@ -1,0 +1,98 @@
+"""The files under a training folder, and which of them a table's row means."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from federation.errors import ConferraError
+
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
+
+
+@dataclass(frozen=True)
+class Skipped:
+    #: A path relative to the folder, or "labels.csv line N". It may name a patient: keep it at the node.
+    name: str
+    reason: str
+
+
+def find_files(folder: Path) -> tuple[list[str], list[Skipped]]:
+    """Sorted relative paths of the files under a folder, and whatever could not be listed."""
+    names, skipped = [], []
+    pending: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    while pending:
+        prefix, above = pending.pop()
+        try:
+            here = (folder / prefix).resolve()
+            if here in above:
+                skipped.append(Skipped(prefix, "It is a link to a folder that contains it."))
+                continue
+            with os.scandir(here) as children:
+                visible = [child for child in children if not _is_clutter(child.name)]
+        except OSError as error:
+            if not prefix:
+                raise ConferraError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+            skipped.append(Skipped(prefix, f"The folder cannot be read: {error.strerror}."))
+            continue
+        for child in visible:
+            name = prefix + child.name
+            try:
+                if child.is_dir():
+                    pending.append((f"{name}/", (*above, here)))
+                elif child.is_file():
+                    names.append(name)
+                else:
+                    skipped.append(Skipped(name, "It is a broken link, or not an ordinary file."))
+            except OSError as error:
+                skipped.append(Skipped(name, f"It cannot be read: {error.strerror}."))
+    return sorted(names), sorted(skipped, key=lambda skip: skip.name)
+
+
+class FileIndex:
+    """Finds a file from its path as typed: in any letter case, or by a bare name that only it has."""
+
+    def __init__(self, folder: Path, names: Collection[str]) -> None:
+        self._roots = {f"{root.as_posix()}/" for root in (folder.absolute(), folder.resolve())}
+        self._names = set(names)
+
+    def find(self, written: str) -> str:
+        if not written:
+            raise ConferraError("The row names no file.")
+        path = posixpath.normpath(written)
+        for root in self._roots:
+            path = path.removeprefix(root)
+        if path in self._names:
+            return path
+        if re.match(r"/|[A-Za-z]:/|\.\.(/|$)", path):
+            raise ConferraError(f"{written!r} is outside the folder. Give a path from the table's folder.")
+        matches = self._loosely.get(_folded(path), set())
+        if not matches:
+            raise ConferraError(f"There is no file {written!r}.")
+        if len(matches) > 1:
+            raise ConferraError(f"{written!r} fits {len(matches)} files. Give its whole path.")
+        return next(iter(matches))
+
+    @cached_property
+    def _loosely(self) -> dict[str, set[str]]:
+        index = defaultdict(set)
+        for name in self._names:
+            path = _folded(name)
+            for form in (path, posixpath.basename(path)):
+                index[form].add(name)
+                index[posixpath.splitext(form)[0]].add(name)
+        return index
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.casefold() in _CLUTTER
+
+
+def _folded(path: str) -> str:
+    # macOS stores accented names decomposed, while tables hold them composed.
+    return unicodedata.normalize("NFC", path).casefold()
