@@ -1,0 +1,23 @@
+"""PNG files that say that they were drawn."""
+
+import io
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+_KEY, _TEXT = "Source", "Synthetic image drawn by Conferra"
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_CHUNK = f"tEXt{_KEY}\0{_TEXT}".encode()
+
+
+def synthetic_png(pixels: np.ndarray) -> bytes:
+    info = PngImagePlugin.PngInfo()
+    info.add_text(_KEY, _TEXT)
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", pnginfo=info, compress_level=1)
+    return file.getvalue()
+
+
+def is_synthetic(data: bytes) -> bool:
+    """Whether a file carries our mark. Ask before de-identifying it, which removes text chunks."""
+    return data.startswith(_SIGNATURE) and _CHUNK in data[:256]
