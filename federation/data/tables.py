@@ -47,12 +47,12 @@ def read_table(path: Path) -> list[Row]:
         raise ConferraError(f"{line_name(header_line)}: the table has more than {MAX_COLUMNS} columns.")
     columns = read_header(header, line_name(header_line))
     # Tables that were pasted together repeat their header.
-    below = (record for record in records if record[1] != header)
-    rows = [_row(line, cells, len(header), columns) for line, cells in islice(below, MAX_TABLE_ROWS + 1)]
-    if len(rows) > MAX_TABLE_ROWS:
+    below = list(islice((record for record in records if record[1] != header), MAX_TABLE_ROWS + 1))
+    if len(below) > MAX_TABLE_ROWS:
         raise ConferraError(f"{TABLE_NAME} has more than {MAX_TABLE_ROWS:,} rows.")
+    rows = [_row(line, cells, len(header), columns) for line, cells in below]
     if not any(row.patient for row in rows):
-        _refuse_missed_patient_column(rows, header, columns, header_line)
+        _refuse_missed_patient_column(below, header, columns, header_line)
     return _with_one_spelling_per_patient(rows)
 
 
@@ -105,7 +105,7 @@ def _records(lines: Sequence[str], first_line: int, separator: str) -> Iterator[
             line = first_line + reader.line_num
     except csv.Error as error:
         raise ConferraError(
-            f"{line_name(line)}: a quotation mark is misplaced or never closed, or a cell is too long ({error})."
+            f"{line_name(line)}: a quotation mark is misplaced or unclosed, or a cell is too long ({error})."
         ) from error
 
 
@@ -132,15 +132,18 @@ def _row(line: int, cells: list[str], width: int, columns: Columns) -> Row:
 
 
 def _refuse_missed_patient_column(
-    rows: Sequence[Row], header: Sequence[str], columns: Columns, header_line: int
+    records: Sequence[tuple[int, list[str]]], header: Sequence[str], columns: Columns, header_line: int
 ) -> None:
-    for name, at in columns.variables.items():
-        if may_identify_patients(header[at]):
-            values = [patient_key(row.variables[name]) for row in rows if row.variables[name]]
+    for at, heading in enumerate(header):
+        if at in (columns.file, columns.label, columns.patient):
+            continue
+        if not heading or may_identify_patients(heading):
+            values = [key for _, cells in records if at < len(cells) and (key := patient_key(cells[at]))]
             # A column in which nothing repeats groups no images, so missing it does no harm.
             if len(set(values)) < len(values):
+                column = repr(heading) if heading else f"column {at + 1}, which has no heading,"
                 raise ConferraError(
-                    f"{line_name(header_line)}: no column gives the patient, but {header[at]!r} might. "
+                    f"{line_name(header_line)}: no column gives the patient, but {column} might. "
                     "If it does, head it 'patient'. If not, add a patient column or remove this one."
                 )
 

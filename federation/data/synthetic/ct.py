@@ -81,7 +81,7 @@ def _lung_tissue(canvas: Canvas) -> np.ndarray:
     vessels: list[Stroke] = []
     for side in (-1, 1):
         for slope in (-0.9, -0.25, 0.35, 0.95):
-            heading = math.atan2(math.sin(slope), side * math.cos(slope)) + canvas.random.uniform(-0.2, 0.2)
+            heading = (slope if side > 0 else math.pi - slope) + canvas.random.uniform(-0.2, 0.2)
             vessels += canvas.branches((side * 0.18, 0.07), heading, 0.15, 0.028, 3)
     # Vessels pass in and out of the slice, and those that cross it are dots.
     in_plane = canvas.strokes(vessels, blur=0.004) * step(canvas.texture(22) + 0.5, 1.0)

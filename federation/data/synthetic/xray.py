@@ -8,6 +8,7 @@ import numpy as np
 from federation.data.synthetic.canvas import Canvas, Drawing, Stroke, box_around, paint, step, to_pixels
 
 _APEX, _BASE, _HALF_WIDTH = -0.8, 0.7, 0.76
+_CLAVICLE = ((0.1, -0.55), (0.3, -0.6), (0.55, -0.71), (0.85, -0.75))
 
 
 def draw_chest(label: str, random: np.random.Generator) -> Drawing:
@@ -19,7 +20,7 @@ def draw_chest(label: str, random: np.random.Generator) -> Drawing:
     lesion = None
     if label == "pneumonia":
         opacity = _opacity(canvas) * lungs
-        film = paint(film, 0.88, opacity)
+        film = paint(film, 0.8, opacity)
         lesion = box_around(opacity > 0.15)
     return Drawing(to_pixels(film**exposure + 0.008 * grain), lesion)
 
@@ -53,12 +54,11 @@ def _cage_and_lungs(canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _lung_markings(canvas: Canvas) -> np.ndarray:
-    vessels = (
-        stroke
-        for side in (-1, 1)
-        for slope in (-1.1, -0.45, 0.15, 0.75, 1.15)
-        for stroke in canvas.branches((side * 0.17, -0.03), math.atan2(math.sin(slope), side * math.cos(slope)), 0.19, 0.034, 3)
-    )  # fmt: skip
+    vessels: list[Stroke] = []
+    for side in (-1, 1):
+        for slope in (-1.1, -0.45, 0.15, 0.75, 1.15):
+            heading = slope if side > 0 else math.pi - slope
+            vessels += canvas.branches((side * 0.17, -0.03), heading, 0.19, 0.034, 3)
     hila = np.exp(-(((np.abs(canvas.x) - 0.17) / 0.2) ** 2) - ((canvas.y - 0.05) / 0.35) ** 2)
     return 0.12 + 0.13 * hila + 0.15 * canvas.strokes(vessels, blur=0.01) + 0.012 * canvas.texture(56)
 
@@ -68,10 +68,7 @@ def _bones(canvas: Canvas, cage: np.ndarray, lungs: np.ndarray) -> np.ndarray:
     spacing, tilt = canvas.random.uniform(0.145, 0.165), canvas.random.uniform(-0.04, 0.04)
     ribs = 0.19 * canvas.strokes(_ribs(spacing, front=False), blur=0.008)
     ribs += 0.07 * canvas.strokes(_ribs(spacing, front=True), blur=0.012) * step(np.abs(x) - 0.36, 0.2)
-    clavicles = [
-        ([(side * out, up + tilt * out) for out, up in ((0.1, -0.55), (0.3, -0.6), (0.55, -0.71), (0.85, -0.75))], 0.055)
-        for side in (-1, 1)
-    ]  # fmt: skip
+    clavicles = [([(side * out, up + tilt * out) for out, up in _CLAVICLE], 0.055) for side in (-1, 1)]
     arms = sum(canvas.ellipse((side * 0.99, -0.55), (0.14, 0.15), blur=0.03) for side in (-1, 1))
     spine = step(0.085 - np.abs(x), 0.03) * (0.17 + 0.09 * step(np.sin(y * 2 * math.pi / 0.125) + 0.75, 0.5))
     trachea = step(0.035 - np.abs(x), 0.025) * step(-0.2 - y, 0.15)
@@ -97,5 +94,5 @@ def _opacity(canvas: Canvas) -> np.ndarray:
     uniform = canvas.random.uniform
     centre = (-uniform(0.4, 0.48), uniform(-0.3, 0.28)) if uniform() < 0.55 else (0.45, uniform(-0.3, 0.05))
     radius = canvas.radius(centre, (uniform(0.21, 0.26), uniform(0.2, 0.28)), turn=uniform(0, math.pi))
-    cloud = step(1 - radius + 0.1 * canvas.texture(14) + 0.06 * canvas.texture(40), 0.45)
-    return cloud * np.clip(uniform(0.72, 0.85) + 0.08 * canvas.texture(52), 0, 1)
+    cloud = step(1 - radius + 0.1 * canvas.texture(14) + 0.05 * canvas.texture(40), 0.55)
+    return cloud * np.clip(uniform(0.66, 0.8) + 0.035 * canvas.texture(44), 0, 1)
