@@ -1,9 +1,18 @@
 import os
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from federation.data.synthetic import write_synthetic_set
+from federation.data.tasks import built_in_task
+from federation.node.archive import open_archive
+from federation.node.cache import Cache
+from federation.plan import RunPlan
+from federation.progress import no_progress
+from federation.simulation import Simulation, share_out
 
 # Set before anything reads it, so that no test can touch a real home.
 os.environ["CONFERRA_HOME"] = tempfile.mkdtemp(prefix="conferra-tests-")
@@ -19,3 +28,37 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public image sets are absent; set CONFERRA_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def synthetic_folder(tmp_path_factory):
+    """A folder of 120 drawn training images for a task."""
+
+    @cache
+    def folder(task_name):
+        path = tmp_path_factory.mktemp("synthetic") / task_name
+        write_synthetic_set(built_in_task(task_name), path, images=120, seed=1)
+        return path
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def feature_cache(tmp_path_factory):
+    return Cache(tmp_path_factory.mktemp("cache") / "cache.sqlite3")
+
+
+@pytest.fixture(scope="session")
+def synthetic_model(synthetic_folder, feature_cache, tmp_path_factory):
+    """The folder of an analytic model version, trained on drawn images once for each task and architecture."""
+
+    @cache
+    def train(task_name="xray-pneumonia", architecture="mobilenet"):
+        plan = RunPlan(task=built_in_task(task_name), architecture=architecture)
+        samples = open_archive(synthetic_folder(task_name), plan.task, feature_cache, no_progress).samples
+        bundle = Simulation(plan, feature_cache).train(share_out(samples, 3, skew=None, seed=0))
+        folder = tmp_path_factory.mktemp("model")
+        bundle.save(folder)
+        return folder
+
+    return train

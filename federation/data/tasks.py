@@ -1,6 +1,7 @@
 """A task is a question about an image. It is data: admins can define their own."""
 
 import re
+import unicodedata
 from enum import StrEnum
 from typing import Annotated, Self
 
@@ -21,7 +22,7 @@ class Modality(StrEnum):
 
 def label_key(label: str) -> str:
     """Labels that differ only in case, spacing, hyphens or underscores are one label."""
-    return re.sub(r"[\s_-]+", " ", label).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).strip().casefold()
 
 
 class Task(BaseModel):

@@ -1,0 +1,79 @@
+"""Typed messages that hold tensors, and their one encoding: safetensors, never pickle."""
+
+import hashlib
+import json
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError
+
+from federation.errors import ConferraError
+
+Tensors = dict[str, torch.Tensor]
+
+_PLAIN_FIELDS = "__fields__"
+
+
+class Message(BaseModel):
+    """Fields are tensors, JSON values, other messages, or dictionaries of those."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    def tensors(self) -> Tensors:
+        """Every tensor under its path, such as `head/weight`, and the other fields as one more."""
+        found: Tensors = {}
+        plain = _take_tensors(self.model_dump(), "", found)
+        if plain:
+            found[_PLAIN_FIELDS] = torch.frombuffer(bytearray(json.dumps(plain), "utf-8"), dtype=torch.uint8)
+        return found
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors) -> Self:
+        plain = tensors.get(_PLAIN_FIELDS)
+        fields: dict[str, Any] = {} if plain is None else json.loads(plain.numpy().tobytes())
+        for path, tensor in tensors.items():
+            if path != _PLAIN_FIELDS:
+                *parents, name = path.split("/")
+                branch = fields
+                for parent in parents:
+                    branch = branch.setdefault(parent, {})
+                branch[name] = tensor
+        return cls.model_validate(fields)
+
+
+def _take_tensors(fields: dict[str, Any], prefix: str, found: Tensors) -> dict[str, Any]:
+    plain = {}
+    for name, value in fields.items():
+        if isinstance(value, torch.Tensor):
+            found[prefix + name] = value
+        elif isinstance(value, dict) and value:
+            if rest := _take_tensors(value, f"{prefix}{name}/", found):
+                plain[name] = rest
+        else:
+            plain[name] = value
+    return plain
+
+
+def encode(tensors: Tensors) -> bytes:
+    # Copied, because safetensors refuses views that share memory.
+    packed = torch.contiguous_format
+    return safetensors.torch.save(
+        {name: tensor.detach().to("cpu", copy=True, memory_format=packed) for name, tensor in tensors.items()}
+    )
+
+
+def decode(data: bytes) -> Tensors:
+    try:
+        return safetensors.torch.load(data)
+    except (SafetensorError, KeyError) as error:
+        raise ConferraError("The data is not a safetensors file.") from error
+
+
+def size_of(tensors: Tensors) -> int:
+    return sum(tensor.nbytes for tensor in tensors.values())
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,142 @@
+"""Pretrained backbones, all seen the same way: an image in, a feature map per stage out."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from federation.messages import Tensors
+from federation.models.preprocessing import INPUT_SIZE
+from federation.plan import ArchitectureName
+
+
+@dataclass(frozen=True)
+class Architecture:
+    timm_name: str
+    stages: tuple[int, ...]
+    widths: tuple[int, ...]
+    learning_rate: float
+    is_transformer: bool = False
+
+    @property
+    def head_features(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def features(self) -> int:
+        return self.head_features * (2 if self.is_transformer else 1)
+
+
+ARCHITECTURES = {
+    ArchitectureName.DINOV2_S: Architecture(
+        "vit_small_patch14_dinov2.lvd142m", (1, 3, 5, 7, 9, 11), (384,) * 6, 2e-6, is_transformer=True
+    ),
+    ArchitectureName.RESNET18: Architecture("resnet18.a1_in1k", (1, 2, 3, 4), (64, 128, 256, 512), 1e-4),
+    ArchitectureName.RESNET50: Architecture("resnet50.a1_in1k", (1, 2, 3, 4), (256, 512, 1024, 2048), 5e-5),
+    ArchitectureName.DENSENET121: Architecture(
+        "densenet121.ra_in1k", (1, 2, 3, 4), (256, 512, 1024, 1024), 2e-5
+    ),
+    ArchitectureName.MOBILENET: Architecture(
+        "mobilenetv3_large_100.ra_in1k", (1, 2, 3, 4), (24, 40, 112, 960), 5e-5
+    ),
+    ArchitectureName.VGG16: Architecture("vgg16.tv_in1k", (1, 2, 3, 4), (128, 256, 512, 512), 1e-5),
+    ArchitectureName.INCEPTION: Architecture(
+        "inception_v3.tv_in1k", (1, 2, 3, 4), (192, 288, 768, 2048), 2e-5
+    ),
+}
+
+
+class Stages(NamedTuple):
+    maps: list[Tensor]
+    class_tokens: list[Tensor]
+
+    def pooled(self) -> Tensor:
+        """What the head reads: channel means only, so that Grad-CAM can place all of a score."""
+        return torch.cat([stage.mean((2, 3)) for stage in self.maps], dim=1)
+
+    def features(self) -> Tensor:
+        """What the gate reads. Class tokens tell one scanner from another better than the means do."""
+        return torch.cat([self.pooled(), *self.class_tokens], dim=1)
+
+
+class _PointwiseLinear(nn.Linear):
+    """The same product as a 1x1 convolution, which oneDNN runs twice as fast as MKL does on AMD."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        if not tokens.is_cpu:
+            return super().forward(tokens)
+        column = tokens.unsqueeze(2).permute(0, 3, 1, 2)
+        return (
+            functional.conv2d(column, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).squeeze(2)
+        )
+
+
+class Backbone(nn.Module):
+    """Takes N x 3 x H x W in [0, 1]. It stays in eval mode even while it is trained.
+
+    So BatchNorm keeps its pretrained statistics, which small batches of skewed labels would spoil.
+    """
+
+    def __init__(self, name: ArchitectureName, weights_file: str | None = None) -> None:
+        super().__init__()
+        self.architecture = ARCHITECTURES[name]
+        options = (
+            {"img_size": INPUT_SIZE, "num_classes": 0}
+            if self.architecture.is_transformer
+            else {"features_only": True, "out_indices": self.architecture.stages}
+        )
+        self.body = timm.create_model(
+            self.architecture.timm_name,
+            pretrained=weights_file is not None,
+            pretrained_cfg_overlay={"file": weights_file},
+            **options,  # type: ignore[arg-type]
+        )
+        for module in self.body.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = _PointwiseLinear
+        colours = timm.get_pretrained_cfg(self.architecture.timm_name)
+        self.colour_mean = nn.Buffer(torch.tensor(colours.mean).view(3, 1, 1))
+        self.colour_deviation = nn.Buffer(torch.tensor(colours.std).view(3, 1, 1))
+        self.eval().requires_grad_(False)
+
+    @classmethod
+    def from_tensors(cls, name: ArchitectureName, tensors: Tensors) -> "Backbone":
+        # On the meta device nothing is drawn at random, so a missing weight cannot go unnoticed.
+        with torch.device("meta"):
+            backbone = cls(name)
+        backbone.load_state_dict(tensors, assign=True)
+        return backbone
+
+    @classmethod
+    @cache
+    def parameter_shapes(cls, name: ArchitectureName) -> dict[str, torch.Size]:
+        with torch.device("meta"):
+            return {path: parameter.shape for path, parameter in cls(name).named_parameters()}
+
+    def forward(self, images: Tensor) -> Stages:
+        images = ((images - self.colour_mean) / self.colour_deviation).contiguous(
+            memory_format=torch.channels_last
+        )
+        if not self.architecture.is_transformer:
+            return Stages(self.body(images), [])
+        blocks = self.body.forward_intermediates(  # type: ignore[operator]
+            images,
+            indices=list(self.architecture.stages),
+            norm=True,
+            output_fmt="NLC",
+            return_prefix_tokens=True,
+            intermediates_only=True,
+        )
+        side = round(blocks[0][0].shape[1] ** 0.5)
+        return Stages(
+            [patches.unflatten(1, (side, side)).permute(0, 3, 1, 2) for patches, _ in blocks],
+            [prefix[:, 0] for _, prefix in blocks],
+        )
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

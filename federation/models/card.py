@@ -1,0 +1,87 @@
+"""Everything about a model version but its tensors."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from federation.evaluation.figures import Figures
+from federation.models.decision import DecisionRule
+from federation.models.gate import Gate
+from federation.plan import RunPlan
+
+RESEARCH_NOTICE = "Research software, not a medical device. Do not use it to diagnose or treat a patient."
+
+
+class Cohort(BaseModel):
+    """The images that the hospitals brought to the run, held-out ones included."""
+
+    model_config = ConfigDict(frozen=True)
+
+    hospitals: int
+    patients: int
+    images_by_label: tuple[int, ...]
+    #: Images with no patient id, each of which was taken for a patient of its own.
+    images_without_patient: int
+    colour_images: int
+    synthetic_images: int
+
+    @property
+    def images(self) -> int:
+        return sum(self.images_by_label)
+
+    @property
+    def prevalence(self) -> tuple[float, ...]:
+        return tuple(images / self.images for images in self.images_by_label)
+
+
+class Calibration(BaseModel):
+    """A record: the head's weights already hold the temperature and the cohort's prevalence."""
+
+    model_config = ConfigDict(frozen=True)
+
+    temperature: float
+    expected_error: float
+
+
+class Evidence(Figures):
+    """Measured on patients that the scoring head never saw."""
+
+    patients: int
+    #: True label x likeliest label.
+    confusion: tuple[tuple[int, ...], ...]
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    plan: RunPlan
+    cohort: Cohort
+    calibration: Calibration
+    decision: DecisionRule
+    gate: Gate
+    evidence: Evidence
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.cohort.synthetic_images > 0
+
+    @property
+    def trained_on(self) -> str:
+        cohort = self.cohort
+        kind = "synthetic images" if self.is_synthetic else "images"
+        hospitals = f"{cohort.hospitals} hospital{'s' * (cohort.hospitals != 1)}"
+        text = f"Trained on {cohort.images:,} {kind} of {cohort.patients:,} patients at {hospitals}."
+        if self.plan.population:
+            text += f" {self.plan.population}"
+        if cohort.images_without_patient:
+            text += (
+                f" {cohort.images_without_patient:,} images had no patient id and each counted as a patient,"
+                " so the held-out figures may be too good."
+            )
+        return text
+
+    @property
+    def assumed_prevalence(self) -> str:
+        shares = zip(self.plan.task.labels, self.cohort.prevalence, strict=True)
+        return f"The probabilities assume this mix: {', '.join(f'{label} {share:.0%}' for label, share in shares)}."

@@ -1,0 +1,79 @@
+"""A backbone with a linear head: the one shape that every model version has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from federation.messages import Message
+from federation.models.architectures import Backbone, Stages
+
+
+class Spread(Message):
+    """The mean and deviation of each feature over a set of images."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    @classmethod
+    def from_sums(cls, images: Tensor, sums: Tensor, squares: Tensor) -> "Spread":
+        mean = sums / images
+        variance = (squares / images - mean.square()).clamp(min=0)
+        # A channel that hardly ever fires would otherwise dominate whenever it does.
+        floor = 0.01 * variance.median(dim=-1, keepdim=True).values + 1e-12
+        return cls(mean=mean.float(), deviation=(variance + floor).sqrt().float())
+
+    def standardise(self, features: Tensor) -> Tensor:
+        """Features past those that this describes are dropped."""
+        return (features[..., : self.mean.shape[-1]] - self.mean) / self.deviation
+
+    def pick(self, index: slice | Tensor) -> "Spread":
+        return Spread(mean=self.mean[index], deviation=self.deviation[index])
+
+
+class Head(Message):
+    """A linear layer on standardised features. `weight` and `bias` may stack several such layers."""
+
+    spread: Spread
+    weight: Tensor
+    bias: Tensor
+
+    def scaled(self, temperature: float, offsets: Tensor | float = 0) -> "Head":
+        bias = (self.bias * temperature + offsets).float()
+        return Head(spread=self.spread, weight=self.weight * temperature, bias=bias)
+
+    def pick(self, index: int | None) -> "Head":
+        return Head(spread=self.spread, weight=self.weight[index], bias=self.bias[index])
+
+
+class Network(nn.Module):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.mean = nn.Buffer(head.spread.mean)
+        self.deviation = nn.Buffer(head.spread.deviation)
+        self.weight = nn.Parameter(head.weight.clone(), requires_grad=False)
+        self.bias = nn.Parameter(head.bias.clone(), requires_grad=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.logits(self.backbone(images))
+
+    def logits(self, stages: Stages) -> Tensor:
+        return functional.linear((stages.pooled() - self.mean) / self.deviation, self.weight, self.bias)
+
+    def feature_maps(self, stages: Stages) -> Tensor:
+        """Every stage on one grid, standardised: the layer whose mean the head reads, for Grad-CAM."""
+        grid = stages.maps[-2].shape[2:]
+        maps = torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in stages.maps], dim=1)
+        return (maps - self.mean[:, None, None]) / self.deviation[:, None, None]
+
+    def logits_from_maps(self, maps: Tensor) -> Tensor:
+        return functional.linear(maps.mean((2, 3)), self.weight, self.bias)
+
+
+def as_batch(pictures: Sequence[np.ndarray]) -> Tensor:
+    """Prepared pictures, grey or RGB, as N x 3 x H x W in [0, 1]."""
+    planes = [torch.from_numpy(np.atleast_3d(picture)).expand(-1, -1, 3) for picture in pictures]
+    return torch.stack(planes).permute(0, 3, 1, 2) / 255

@@ -1,0 +1,63 @@
+"""The rules of a round, which the portal and `simulate` share."""
+
+import math
+import random
+from collections.abc import Collection
+from typing import TypeVar
+
+import torch
+
+from federation.errors import ConferraError
+from federation.evaluation.figures import Figures
+from federation.evaluation.metrics import figures
+from federation.evaluation.summary import Summary
+from federation.messages import Message, Tensors
+from federation.plan import MIN_PATIENTS, RunPlan
+from federation.strategies.base import Step
+
+Member = TypeVar("Member", int, str)
+
+
+def invited(plan: RunPlan, step: Step, available: Collection[Member], quorum: int) -> list[Member]:
+    """The hospitals that are asked in a phase, the same ones whenever it is opened."""
+    members = sorted(available)
+    if not step.request.sampled:
+        return members
+    wanted = max(quorum, math.ceil(round(plan.fraction * len(members), 9)))
+    return sorted(random.Random(f"{plan.seed}/{step.round}").sample(members, min(wanted, len(members))))
+
+
+def check_update(update: Tensors, blank: Tensors) -> None:
+    """Refuse an update that could not be added to the others."""
+    if update.keys() != blank.keys():
+        raise ConferraError("The update does not hold the tensors that this phase asks for.")
+    for name, expected in blank.items():
+        tensor = update[name]
+        if (tensor.shape, tensor.dtype) != (expected.shape, expected.dtype):
+            raise ConferraError(f"The update's {name} has the wrong shape or type.")
+        if not tensor.is_floating_point() and (tensor < 0).any():
+            raise ConferraError(f"The update's {name} holds a negative count.")
+        # The extremes are NaN if any value is, and finding them copies nothing.
+        if tensor.is_floating_point() and not torch.stack(tensor.aminmax()).isfinite().all():
+            raise ConferraError(f"The update's {name} holds NaN or infinity.")
+
+
+class Total:
+    """Updates folded in one at a time, so that memory does not grow with the number of hospitals."""
+
+    def __init__(self, blank: Message) -> None:
+        self._type = type(blank)
+        self._sums = blank.tensors()
+
+    def add(self, update: Tensors) -> None:
+        check_update(update, self._sums)
+        for name, total in self._sums.items():
+            total += update[name]
+
+    def message(self) -> Message:
+        return self._type.from_tensors(self._sums)
+
+
+def disclosable_figures(update: Message) -> Figures | None:
+    """The figures of an evaluation, of one hospital or of all, unless they describe too few patients."""
+    return figures(update) if isinstance(update, Summary) and update.patients >= MIN_PATIENTS else None

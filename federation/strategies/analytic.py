@@ -1,0 +1,123 @@
+"""Class-balanced ridge regression on frozen features, solved from sums (Fed3R, Fanì et al. 2024).
+
+Sums add up to those of the pooled images, so the result does not depend on how the hospitals differ.
+Beyond the paper, the sums are kept per fold, which cross-validates the ridge strength by patient.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from federation.data.splits import FOLDS
+from federation.errors import ConferraError
+from federation.evaluation.summary import Summary
+from federation.messages import Message, Tensors
+from federation.models.bundle import Bundle
+from federation.models.network import Head, Spread
+from federation.node.site import Site, labels_of
+from federation.plan import RunPlan
+from federation.strategies.assessment import CalibrationLosses, calibrate, evaluate_best, finish
+from federation.strategies.base import Memory, Request, Step, Strategy
+from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, Counts, class_weights, head_spread
+
+#: Per unit of image weight, on standardised features.
+RIDGE_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+class MomentsUpdate(Message):
+    """Z is the standardised features with a last column of ones, W the class weights, Y one-hot labels."""
+
+    counts: Counts
+    #: Fold x the upper triangle of ZᵀWZ.
+    gram: Tensor
+    #: Fold x ZᵀWY.
+    cross: Tensor
+
+
+class Moments(Request):
+    name = "moments"
+    activity = "Summing weighted features"
+
+    spread: Spread
+    class_weights: Tensor
+
+    def respond(self, site: Site) -> MomentsUpdate:
+        update = self.blank(site.plan)
+        for fold in ALL_FOLDS:
+            site.progress(self.activity, fold, FOLDS)
+            if samples := site.in_folds([fold]):
+                labels = labels_of(samples)
+                design = functional.pad(self.spread.standardise(site.features(samples)), (0, 1), value=1)
+                weighted = (design * self.class_weights[labels, None]).T
+                torch.take(weighted @ design, _upper_triangle(design.shape[1]), out=update.gram[fold])
+                update.cross[fold] = weighted @ functional.one_hot(labels, len(self.class_weights)).float()
+        return update.model_copy(update={"counts": Counts.of(site.plan, site.samples)})
+
+    def blank(self, plan: RunPlan) -> MomentsUpdate:
+        size = len(self.spread.mean) + 1
+        return MomentsUpdate(
+            counts=Counts.of(plan, []),
+            gram=torch.zeros(FOLDS, size * (size + 1) // 2),
+            cross=torch.zeros(FOLDS, size, len(self.class_weights)),
+        )
+
+
+class Analytic(Strategy):
+    def begin(self, pretrained: Tensors) -> Step:
+        return Step(round=1, request=Census(), backbone=pretrained, memory=Memory())
+
+    def advance(self, step: Step, total: Message) -> Step | Bundle:
+        match total:
+            case CensusUpdate():
+                return ask_for_moments(self.plan, step, total)
+            case MomentsUpdate():
+                return solve(self.plan, step, total)
+            case CalibrationLosses():
+                return evaluate_best(step, total)
+            case Summary():
+                return finish(self.plan, step, total)
+        raise TypeError(type(total))
+
+
+def ask_for_moments(plan: RunPlan, step: Step, total: CensusUpdate) -> Step:
+    weights = class_weights(total.counts.cohort(plan))
+    request = Moments(spread=head_spread(plan, total.features), class_weights=weights)
+    return step.then(request, features=total.features)
+
+
+def solve(plan: RunPlan, step: Step, total: MomentsUpdate) -> Step:
+    """Only heads come out of here: the second moments could tell who was in the training set."""
+    assert isinstance(step.request, Moments)
+    gram, cross = total.gram.sum(0), total.cross.sum(0)
+    everyone = ridge(gram, cross)
+    held_out = torch.stack([ridge(gram - total.gram[f], cross - total.cross[f]) for f in ALL_FOLDS], dim=1)
+    heads, fold_heads = (
+        Head(spread=step.request.spread, weight=solved[..., :-1], bias=solved[..., -1])
+        for solved in (everyone, held_out)
+    )
+    step = step.then(step.request, cohort=total.counts.cohort(plan), head=heads)
+    return step.then(calibrate(step, fold_heads, ALL_FOLDS))
+
+
+def ridge(packed_gram: Tensor, cross: Tensor) -> Tensor:
+    """Strength x label x (weights, then the intercept, which is not penalised)."""
+    size = len(cross)
+    gram = torch.zeros(size * size).index_put_((_upper_triangle(size),), packed_gram.float()).view(size, size)
+    plain_diagonal = gram.diagonal()[:-1].clone()
+    solutions = []
+    for strength in RIDGE_STRENGTHS:
+        gram.diagonal()[:-1] = plain_diagonal + strength * gram[-1, -1]
+        # Cholesky reads only the lower triangle, which is the transposed upper one.
+        factor, failed = torch.linalg.cholesky_ex(gram.T)
+        if failed:
+            raise ConferraError("The hospitals' sums have no solution: too few patients, or a faulty node.")
+        solutions.append(torch.cholesky_solve(cross.float(), factor).T)
+    return torch.stack(solutions)
+
+
+@cache
+def _upper_triangle(size: int) -> Tensor:
+    rows, columns = torch.triu_indices(size, size)
+    return rows * size + columns

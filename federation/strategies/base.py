@@ -1,0 +1,94 @@
+"""What every strategy is made of. A strategy knows no transport.
+
+A phase is a request class: its `respond` is the node half. The hub half is a strategy's `advance`, which
+sees only the total of the updates.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch import Tensor
+
+from federation.messages import Message, Tensors
+from federation.models.bundle import Bundle
+from federation.models.card import Cohort
+from federation.models.network import Head
+from federation.node.site import Site
+from federation.plan import RunPlan
+
+
+class Request(Message, ABC):
+    #: Names the phase on the wire and in the database.
+    name: ClassVar[str]
+    #: Tells an admin what the hospitals are doing.
+    activity: ClassVar[str]
+    #: Only the run's fraction of the hospitals is asked.
+    sampled: ClassVar[bool] = False
+
+    @abstractmethod
+    def respond(self, site: Site) -> Message:
+        """A hospital's update: tensors only, already weighted, so that the hub just adds them up."""
+
+    @abstractmethod
+    def blank(self, plan: RunPlan) -> Message:
+        """The update of a hospital with no images. Every update has its names, shapes and types."""
+
+
+class FeatureSums(Message):
+    """One row for each fold."""
+
+    images: Tensor
+    sums: Tensor
+    squares: Tensor
+
+
+class Memory(Message):
+    """What the hub half carries from phase to phase. Nodes never see it."""
+
+    cohort: Cohort | None = None
+    features: FeatureSums | None = None
+    #: The head that the model version will have, or several to choose from.
+    head: Head | None = None
+    temperature: float = 1
+    held_out_losses: tuple[float, ...] = ()
+    finishing: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """The hub half's whole state while a phase is open."""
+
+    round: int
+    request: Request
+    backbone: Tensors
+    memory: Memory
+
+    def then(self, request: Request, **remember: object) -> "Step":
+        return replace(self, request=request, memory=self.memory.model_copy(update=remember))
+
+    @property
+    def cohort(self) -> Cohort:
+        assert self.memory.cohort is not None
+        return self.memory.cohort
+
+    @property
+    def features(self) -> FeatureSums:
+        assert self.memory.features is not None
+        return self.memory.features
+
+    @property
+    def head(self) -> Head:
+        assert self.memory.head is not None
+        return self.memory.head
+
+
+class Strategy(ABC):
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan = plan
+
+    @abstractmethod
+    def begin(self, pretrained: Tensors) -> Step: ...
+
+    @abstractmethod
+    def advance(self, step: Step, total: Message) -> Step | Bundle: ...

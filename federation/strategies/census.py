@@ -1,0 +1,102 @@
+"""The phase that counts images and sums their features, for standardising, weighting and the gate."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from federation.data.splits import FOLDS
+from federation.errors import ConferraError
+from federation.messages import Message
+from federation.models.architectures import ARCHITECTURES
+from federation.models.card import Cohort
+from federation.models.network import Spread
+from federation.node.archive import Sample
+from federation.node.site import Site, count_patients, labels_of
+from federation.plan import MIN_PATIENTS, RunPlan
+from federation.strategies.base import FeatureSums, Request
+
+ALL_FOLDS = tuple(range(FOLDS))
+
+
+class Counts(Message):
+    hospitals: Tensor
+    patients: Tensor
+    images_by_label: Tensor
+    images_without_patient: Tensor
+    colour_images: Tensor
+    synthetic_images: Tensor
+
+    @classmethod
+    def of(cls, plan: RunPlan, samples: Sequence[Sample]) -> "Counts":
+        return cls(
+            hospitals=torch.tensor(int(bool(samples))),
+            patients=torch.tensor(count_patients(samples)),
+            images_by_label=labels_of(samples).bincount(minlength=len(plan.task.labels)),
+            images_without_patient=torch.tensor(sum(not sample.has_patient_id for sample in samples)),
+            colour_images=torch.tensor(sum(sample.colour for sample in samples)),
+            synthetic_images=torch.tensor(sum(sample.synthetic for sample in samples)),
+        )
+
+    def cohort(self, plan: RunPlan) -> Cohort:
+        cohort = Cohort.model_validate({name: counts.tolist() for name, counts in self})
+        counted = zip(plan.task.labels, cohort.images_by_label, strict=True)
+        if absent := [label for label, images in counted if not images]:
+            raise ConferraError(
+                f"No hospital has an image labelled {' or '.join(absent)}, so the model could never say so. "
+                "Add a hospital that has some, or define a task without that label."
+            )
+        if cohort.patients < MIN_PATIENTS:
+            raise ConferraError(f"The hospitals have fewer than {MIN_PATIENTS} patients in all.")
+        return cohort
+
+
+class CensusUpdate(Message):
+    counts: Counts
+    features: FeatureSums
+
+
+class Census(Request):
+    name = "census"
+    activity = "Computing features"
+
+    def respond(self, site: Site) -> CensusUpdate:
+        return _census(site.plan, site.samples, site.features(site.samples))
+
+    def blank(self, plan: RunPlan) -> CensusUpdate:
+        return _census(plan, [], torch.empty(0, ARCHITECTURES[plan.architecture].features))
+
+
+def _census(plan: RunPlan, samples: Sequence[Sample], features: Tensor) -> CensusUpdate:
+    folds = torch.tensor([sample.fold for sample in samples], dtype=torch.int64)
+    by_fold = [features[folds == fold].double() for fold in ALL_FOLDS]
+    return CensusUpdate(
+        counts=Counts.of(plan, samples),
+        features=FeatureSums(
+            images=folds.bincount(minlength=FOLDS)[:, None],
+            sums=torch.stack([rows.sum(0) for rows in by_fold]),
+            squares=torch.stack([rows.square().sum(0) for rows in by_fold]),
+        ),
+    )
+
+
+def overall_spread(features: FeatureSums) -> Spread:
+    return Spread.from_sums(features.images.sum(0), features.sums.sum(0), features.squares.sum(0))
+
+
+def spreads_without_each_fold(features: FeatureSums) -> Spread:
+    images, sums, squares = (
+        rows.sum(0) - rows for rows in (features.images, features.sums, features.squares)
+    )
+    if not images.all():
+        raise ConferraError("There are too few patients to hold some of them out.")
+    return Spread.from_sums(images, sums, squares)
+
+
+def head_spread(plan: RunPlan, features: FeatureSums) -> Spread:
+    return overall_spread(features).pick(slice(ARCHITECTURES[plan.architecture].head_features))
+
+
+def class_weights(cohort: Cohort) -> Tensor:
+    """Every label weighs the same in all, and the average image weighs 1."""
+    return 1 / (torch.tensor(cohort.prevalence) * len(cohort.prevalence))

@@ -1,0 +1,187 @@
+"""Federated averaging (McMahan et al. 2017), with Adam at the nodes and a class-weighted loss.
+
+Only parameters are trained and averaged; buffers such as BatchNorm statistics stay as pretrained.
+"""
+
+import copy
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from federation.errors import ConferraError
+from federation.evaluation.metrics import figures
+from federation.evaluation.summary import Summary
+from federation.messages import Message, Tensors
+from federation.models.architectures import Backbone, best_device
+from federation.models.bundle import Bundle
+from federation.models.network import Head, Network
+from federation.node.site import Site, labels_of
+from federation.plan import RunPlan
+from federation.strategies import analytic, assessment
+from federation.strategies.base import Memory, Request, Step, Strategy
+from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, class_weights, head_spread
+
+HELD_OUT, TRAINED_ON = ALL_FOLDS[:1], ALL_FOLDS[1:]
+#: Round 0 comes before any gradient step: it prepares the head and measures it.
+PREPARATION = 0
+#: The head reads standardised features, so its step size does not depend on the backbone.
+HEAD_LEARNING_RATE = 3e-4
+
+
+class Changes(Message):
+    """Each parameter's change, multiplied by the number of images that it was trained on."""
+
+    images: Tensor
+    backbone: Tensors
+    weight: Tensor
+    bias: Tensor
+
+
+class Train(Request):
+    name = "train"
+    activity = "Training"
+    sampled = True
+
+    round: int
+    head: Head
+    class_weights: Tensor
+
+    def penalty(self, plan: RunPlan, parameters: list[Tensor], start: list[Tensor]) -> Tensor | float:
+        return 0
+
+    def respond(self, site: Site) -> Changes:
+        plan, samples = site.plan, site.in_folds(TRAINED_ON)
+        received = Network(site.backbone.module, self.head).to(best_device())
+        network = copy.deepcopy(received).requires_grad_(True)
+        parameters: list[Tensor] = list(network.parameters())
+        start: list[Tensor] = list(received.parameters())
+        rate = plan.learning_rate or network.backbone.architecture.learning_rate
+        groups = [
+            {"params": network.backbone.parameters(), "lr": rate},
+            {"params": [network.weight, network.bias], "lr": HEAD_LEARNING_RATE},
+        ]
+        optimiser = torch.optim.Adam(groups, fused=True)  # type: ignore[arg-type]
+        shuffler = torch.Generator().manual_seed(plan.seed * 1001 + self.round)
+        batches = [
+            [samples[index] for index in batch]
+            for _ in range(plan.local_epochs if samples else 0)
+            for batch in torch.randperm(len(samples), generator=shuffler).split(plan.batch_size)
+        ]
+        weights = self.class_weights.to(best_device())
+        for done, batch in enumerate(batches):
+            site.progress(self.activity, done, len(batches))
+            labels = labels_of(batch).to(best_device())
+            # Divided by the batch size, not by the weights, which would cancel in a one-label batch.
+            loss = functional.cross_entropy(network(site.images(batch)), labels, weights, reduction="sum")
+            optimiser.zero_grad()
+            (loss / len(batch) + self.penalty(plan, parameters, start)).backward()
+            optimiser.step()
+        changes = {
+            name: ((trained.detach() - before) * len(samples)).cpu()
+            for (name, trained), before in zip(network.named_parameters(), start, strict=True)
+        }
+        weight, bias = changes.pop("weight"), changes.pop("bias")
+        backbone = {name.removeprefix("backbone."): change for name, change in changes.items()}
+        return Changes(images=torch.tensor(len(samples)), backbone=backbone, weight=weight, bias=bias)
+
+    def blank(self, plan: RunPlan) -> Changes:
+        return Changes(
+            images=torch.tensor(0),
+            backbone={
+                name: torch.zeros(shape)
+                for name, shape in Backbone.parameter_shapes(plan.architecture).items()
+            },
+            weight=torch.zeros_like(self.head.weight),
+            bias=torch.zeros_like(self.head.bias),
+        )
+
+
+class FedAvg(Strategy):
+    train: type[Train] = Train
+
+    def begin(self, pretrained: Tensors) -> Step:
+        return Step(round=PREPARATION, request=Census(), backbone=pretrained, memory=Memory())
+
+    def advance(self, step: Step, total: Message) -> Step | Bundle:
+        if step.memory.finishing:
+            return self._finish(step, total)
+        match total:
+            case CensusUpdate() if self.plan.warm_start:
+                return analytic.ask_for_moments(self.plan, step, total)
+            case CensusUpdate():
+                return self._train(self._with_blank_head(step, total))
+            case analytic.MomentsUpdate():
+                return analytic.solve(self.plan, step, total)
+            case assessment.CalibrationLosses():
+                return self._evaluate(self._with_analytic_head(step, total))
+            case Changes():
+                return self._evaluate(averaged(step, total))
+            case Summary():
+                assessment.check_held_out(self.plan, total)
+                losses = (*step.memory.held_out_losses, figures(total).loss)
+                if step.round >= self.plan.rounds or has_converged(losses, self.plan.patience):
+                    # The backbone has changed, so the gate needs new feature sums.
+                    return step.then(Census(), finishing=True)
+                return self._train(step.then(step.request, held_out_losses=losses))
+        raise TypeError(type(total))
+
+    def _with_blank_head(self, step: Step, total: CensusUpdate) -> Step:
+        spread, labels = head_spread(self.plan, total.features), len(self.plan.task.labels)
+        head = Head(spread=spread, weight=torch.zeros(labels, len(spread.mean)), bias=torch.zeros(labels))
+        return step.then(
+            step.request, cohort=total.counts.cohort(self.plan), features=total.features, head=head
+        )
+
+    def _with_analytic_head(self, step: Step, total: assessment.CalibrationLosses) -> Step:
+        # The head that never saw the held-out fold; one trained on everyone would flatter every later figure.
+        assert isinstance(step.request, assessment.Calibrate)
+        candidate, temperature = assessment.best_candidate(total)
+        return step.then(
+            step.request, head=step.request.heads.pick(candidate).pick(HELD_OUT[0]).scaled(temperature)
+        )
+
+    def _train(self, step: Step) -> Step:
+        number = step.round + 1
+        request = self.train(round=number, head=step.head, class_weights=class_weights(step.cohort))
+        return replace(step, round=number, request=request)
+
+    def _evaluate(self, step: Step) -> Step:
+        return step.then(assessment.evaluate(step, step.head.pick(None), HELD_OUT))
+
+    def _finish(self, step: Step, total: Message) -> Step | Bundle:
+        match total:
+            case CensusUpdate():
+                step = step.then(step.request, features=total.features, head=step.head.pick(None))
+                return step.then(assessment.calibrate(step, step.head.pick(None), HELD_OUT))
+            case assessment.CalibrationLosses():
+                return assessment.evaluate_best(step, total)
+            case Summary():
+                return assessment.finish(self.plan, step, total)
+        raise TypeError(type(total))
+
+
+def averaged(step: Step, total: Changes) -> Step:
+    if not total.images:
+        return step
+
+    def moved(before: Tensor, change: Tensor) -> Tensor:
+        after = (before + change / total.images).to(before.dtype)
+        if not after.isfinite().all():
+            raise ConferraError("Training diverged. Start a run with a lower learning rate.")
+        return after
+
+    backbone = step.backbone | {
+        name: moved(step.backbone[name], change) for name, change in total.backbone.items()
+    }
+    head = Head(
+        spread=step.head.spread,
+        weight=moved(step.head.weight, total.weight),
+        bias=moved(step.head.bias, total.bias),
+    )
+    return replace(step.then(step.request, head=head), backbone=backbone)
+
+
+def has_converged(losses: tuple[float, ...], patience: int | None) -> bool:
+    return patience is not None and len(losses) - 1 - losses.index(min(losses)) >= patience
