@@ -1,0 +1,46 @@
+"""What is being explained: one image and the model that judged it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+#: The most images that go through the model between two pauses.
+BATCH = 4
+
+
+def no_pause() -> None:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    #: 1 x 3 x H x W in [0, 1], on the model's device.
+    image: Tensor
+    #: N x 3 x H x W to N x labels. Other threads may be using the same model.
+    logits: Callable[[Tensor], Tensor]
+    #: 1 x C x h x w, the features of `image` from which the head reads.
+    maps: Tensor
+    logits_from_maps: Callable[[Tensor], Tensor]
+    #: Called before every batch. It may block, to let more urgent work go first.
+    pause: Callable[[], None] = no_pause
+
+    def evidence(self, images: Tensor, label: int) -> Tensor:
+        """The label's log-odds for one small batch, with gradients."""
+        self.pause()
+        return log_odds(self.logits(images), label)
+
+    @torch.no_grad()
+    def evidence_for_each(self, images: Iterable[Tensor], label: int) -> Tensor:
+        """The label's log-odds for any number of 1 x 3 x H x W images, on the CPU."""
+        waiting = iter(images)
+        batches = iter(lambda: list(islice(waiting, BATCH)), [])
+        return torch.cat([self.evidence(torch.cat(batch), label) for batch in batches]).cpu()
+
+
+def log_odds(logits: Tensor, label: int) -> Tensor:
+    """One label against the rest. A probability saturates, and a lone logit ignores its rivals."""
+    rivals = torch.cat([logits[:, :label], logits[:, label + 1 :]], dim=1)
+    return logits[:, label] - rivals.logsumexp(dim=1)
