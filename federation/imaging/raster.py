@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF and BMP files to scans. Of their metadata only the orientation is used."""
 
+import re
 from io import BytesIO
 
 import imagecodecs
@@ -14,7 +15,7 @@ from federation.imaging.samples import compact, finite_floats, grey_if_colourles
 from federation.imaging.scan import ImageFile, Scan, Window
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"BM")
+_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM.{13}\0\0\0", re.DOTALL)
 _PNG_BIT_DEPTH_OFFSET = 24
 _TIFF_WHITE_IS_ZERO = 0
 _TIFF_SEPARATE_PLANES = 2
@@ -22,7 +23,7 @@ _TIFF_THUMBNAIL_OR_MASK = 0b101
 
 
 def is_raster(data: bytes) -> bool:
-    return data.startswith(_SIGNATURES)
+    return _SIGNATURE.match(data) is not None
 
 
 def read_raster(data: bytes) -> ImageFile:
@@ -76,9 +77,7 @@ def _to_scan(image: Image.Image, data: bytes) -> Scan:
 def _decode_16_bit_colour(image: Image.Image, data: bytes) -> Image.Image | None:
     """Pillow keeps only the high byte, which leaves a 12-bit camera's picture almost black."""
     if isinstance(image, TiffImageFile) and 16 in image.tag_v2[Tag.BitsPerSample]:
-        samples = imagecodecs.tiff_decode(data, index=image.tell())
-        if image.tag_v2.get(Tag.PlanarConfiguration) == _TIFF_SEPARATE_PLANES:
-            samples = np.moveaxis(samples, 0, -1)
+        samples = _decode_16_bit_tiff(image, data)
     elif image.format == "PNG" and data[_PNG_BIT_DEPTH_OFFSET] == 16:
         samples = imagecodecs.png_decode(data)
     else:
@@ -89,6 +88,17 @@ def _decode_16_bit_colour(image: Image.Image, data: bytes) -> Image.Image | None
     deep = Image.fromarray(pixels if pixels.ndim == 2 else apply_window(pixels, _deep_window(pixels)))
     deep.getexif()[Tag.Orientation] = image.getexif().get(Tag.Orientation, 1)
     return deep
+
+
+def _decode_16_bit_tiff(image: TiffImageFile, data: bytes) -> np.ndarray:
+    rows, columns, count = (
+        image.tag_v2[tag] for tag in (Tag.ImageLength, Tag.ImageWidth, Tag.SamplesPerPixel)
+    )
+    is_planar = image.tag_v2.get(Tag.PlanarConfiguration) == _TIFF_SEPARATE_PLANES
+    # libtiff reads the header afresh; `out` holds it to the size that passed the limits.
+    out = np.zeros((count, rows, columns) if is_planar else (rows, columns, count), np.uint16)
+    samples = imagecodecs.tiff_decode(data, index=image.tell(), out=out)
+    return np.moveaxis(samples, 0, -1) if is_planar else samples
 
 
 def _deep_window(pixels: np.ndarray) -> Window:
