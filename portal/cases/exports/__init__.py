@@ -1,0 +1,1 @@
+"""A case as files to take away. Plain functions of a Report; nothing here imports Django."""

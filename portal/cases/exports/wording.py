@@ -1,0 +1,63 @@
+"""The words that all exports share, so that they cannot disagree."""
+
+from federation.models.card import RESEARCH_NOTICE
+from federation.models.opinion import Status
+from portal.cases.exports.report import Ranked, Report
+
+SYNTHETIC_NOTICE = "Synthetic: made with drawn images for a demonstration. It says nothing about a patient."
+UNVERIFIED = "Preliminary and unverified."
+RANKS_SHOWN = 10
+
+_STANDINGS = {
+    Status.OPINION: "Second opinion",
+    Status.UNCERTAIN: "Uncertain: no verdict",
+    Status.DECLINED: "Declined: no verdict",
+    Status.UNREADABLE: "Unreadable: no verdict",
+}
+
+
+def percent(probability: float) -> str:
+    """No model is certain, so nothing rounds to 0% or 100%."""
+    if probability < 0.01:
+        return "<1%"
+    return ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def notices(report: Report) -> list[str]:
+    return [RESEARCH_NOTICE, *[SYNTHETIC_NOTICE] * report.synthetic]
+
+
+def notes(report: Report) -> list[str]:
+    """Without the notices, which every export puts first."""
+    return [note for note in report.notes if note.strip() and note not in notices(report)]
+
+
+def standing(report: Report) -> str:
+    if report.ranking or report.status is None:
+        return "Ranking only: no verdict on the whole case"
+    return _STANDINGS[report.status]
+
+
+def scores(report: Report) -> list[Ranked]:
+    """The top of the ranking, or else every label's probability; highest first."""
+    rows = report.ranking or [Ranked(*row) for row in (report.probabilities or {}).items()]
+    ordered = sorted((Ranked(*row) for row in rows), key=lambda row: -row.score)
+    return ordered[:RANKS_SHOWN] if report.ranking else ordered
+
+
+def scores_title(report: Report) -> str:
+    return "Probability of being abnormal" if report.ranking else "Probabilities"
+
+
+def coverage(report: Report) -> str:
+    """How much of a series or field was judged; empty for a single image."""
+    if not (report.ranking or report.skipped):
+        return ""
+    listed = f" The {RANKS_SHOWN} most suspicious are listed." * (len(report.ranking) > RANKS_SHOWN)
+    return f"{len(report.ranking):,} ranked; {report.skipped:,} skipped and not assessed.{listed}"
+
+
+def agreement(report: Report) -> str:
+    return {True: "The clinician agrees.", False: "The clinician disagrees.", None: "Not reviewed yet."}[
+        report.agrees
+    ]
