@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from filelock import FileLock, Timeout
 from platformdirs import user_data_path
+
+from federation.errors import ConferraError
 
 
 def home(*parts: str) -> Path:
@@ -18,6 +21,19 @@ def home(*parts: str) -> Path:
         folder /= part
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+@contextmanager
+def sole_use(folder: Path, program: str) -> Iterator[None]:
+    lock = FileLock(folder / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise ConferraError(f"A {program} is already running from {home()}. Stop it first.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any, Self
 
 import safetensors.torch
@@ -12,6 +13,7 @@ from safetensors import SafetensorError
 from federation.errors import ConferraError
 
 Tensors = dict[str, torch.Tensor]
+Layout = dict[str, tuple[torch.Size, torch.dtype]]
 
 _PLAIN_FIELDS = "__fields__"
 
@@ -64,15 +66,24 @@ def encode(tensors: Tensors) -> bytes:
     )
 
 
-def decode(data: bytes) -> Tensors:
+def read_tensors(file: Path) -> Tensors:
+    """Mapped into memory, not copied."""
     try:
-        return safetensors.torch.load(data)
+        return safetensors.torch.load_file(file)
     except (SafetensorError, KeyError) as error:
         raise ConferraError("The data is not a safetensors file.") from error
 
 
+def layout_of(tensors: Tensors) -> Layout:
+    return {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
+
+
+def layout_bytes(layout: Layout) -> int:
+    return sum(shape.numel() * dtype.itemsize for shape, dtype in layout.values())
+
+
 def size_of(tensors: Tensors) -> int:
-    return sum(tensor.nbytes for tensor in tensors.values())
+    return layout_bytes(layout_of(tensors))
 
 
 def digest_of(data: bytes) -> str:

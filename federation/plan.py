@@ -31,7 +31,9 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    strategy: StrategyName = StrategyName.ANALYTIC
+    strategy: StrategyName = Field(
+        default=StrategyName.ANALYTIC, description="Analytic needs one round, however the hospitals differ."
+    )
     architecture: ArchitectureName = ArchitectureName.DINOV2_S
     rounds: int = Field(default=5, ge=1, le=1000, description="The most gradient rounds to run.")
     patience: int | None = Field(
@@ -49,8 +51,15 @@ class Recipe(BaseModel):
     proximal_mu: float = Field(default=0.1, ge=0, le=1000, description="The weight of FedProx's penalty.")
     seed: int = Field(default=0, ge=0, lt=2**31, description="Fixes the sampling and the order of batches.")
 
+    @property
+    def last_round(self) -> int:
+        return 1 if self.strategy is StrategyName.ANALYTIC else self.rounds
+
 
 class RunPlan(Recipe):
     task: Task
-    #: Whose images these are, in a sentence that every opinion repeats.
-    population: str = Field(default="", max_length=300)
+    population: str = Field(
+        default="",
+        max_length=300,
+        description="Whose images these are, in a sentence that every opinion repeats.",
+    )

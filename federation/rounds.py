@@ -11,7 +11,7 @@ from federation.errors import ConferraError
 from federation.evaluation.figures import Figures
 from federation.evaluation.metrics import figures
 from federation.evaluation.summary import Summary
-from federation.messages import Message, Tensors
+from federation.messages import Layout, Message, Tensors, layout_of
 from federation.plan import MIN_PATIENTS, RunPlan
 from federation.strategies.base import Step
 
@@ -27,13 +27,13 @@ def invited(plan: RunPlan, step: Step, available: Collection[Member], quorum: in
     return sorted(random.Random(f"{plan.seed}/{step.round}").sample(members, min(wanted, len(members))))
 
 
-def check_update(update: Tensors, blank: Tensors) -> None:
+def check_update(update: Tensors, layout: Layout) -> None:
     """Refuse an update that could not be added to the others."""
-    if update.keys() != blank.keys():
+    if update.keys() != layout.keys():
         raise ConferraError("The update does not hold the tensors that this phase asks for.")
-    for name, expected in blank.items():
+    for name, expected in layout.items():
         tensor = update[name]
-        if (tensor.shape, tensor.dtype) != (expected.shape, expected.dtype):
+        if (tensor.shape, tensor.dtype) != expected:
             raise ConferraError(f"The update's {name} has the wrong shape or type.")
         if not tensor.is_floating_point() and (tensor < 0).any():
             raise ConferraError(f"The update's {name} holds a negative count.")
@@ -50,7 +50,7 @@ class Total:
         self._sums = blank.tensors()
 
     def add(self, update: Tensors) -> None:
-        check_update(update, self._sums)
+        check_update(update, layout_of(self._sums))
         for name, total in self._sums.items():
             total += update[name]
 

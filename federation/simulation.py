@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from federation.data.splits import split_among_hospitals
-from federation.evaluation.figures import Figures
 from federation.evaluation.summary import Summary, summarise
 from federation.messages import Tensors, digest_of, encode, size_of
 from federation.models.architectures import Backbone
 from federation.models.bundle import Bundle
 from federation.models.pretrained import pretrained_weights
-from federation.node.archive import Sample
+from federation.node.archive import Sample, open_archive
 from federation.node.cache import Cache
 from federation.node.site import GlobalBackbone, Site, count_patients, labels_of
 from federation.plan import RunPlan
@@ -35,11 +35,26 @@ class Simulation:
     plan: RunPlan
     cache: Cache
     progress: Progress = no_progress
-    #: Called with each round's number and held-out figures.
-    report: Callable[[int, Figures], None] | None = None
+    #: Takes lines for the user: what was skipped, and each round's held-out figures.
+    report: Callable[[str], None] = lambda line: None
     #: From the hub's side, as on the dashboard.
     bytes_sent: int = 0
     bytes_received: int = 0
+
+    def read(self, training: Path, test: Path) -> tuple[list[Sample], list[Sample]]:
+        archives = [
+            open_archive(folder, self.plan.task, self.cache, self.progress) for folder in (training, test)
+        ]
+        for folder, archive in zip((training, test), archives, strict=True):
+            if archive.skipped:
+                self.report(f"{folder}: {archive.report(most=10)}".rstrip())
+        samples, unseen = archives[0].samples, archives[1].samples
+        patients, pictures = {s.patient for s in samples}, {s.picture for s in samples}
+        if seen := sum(sample.patient in patients or sample.picture in pictures for sample in unseen):
+            self.report(
+                f"{seen} test images or their patients are in the training folder too, which flatters the test."
+            )
+        return samples, unseen
 
     def train(self, shares: Sequence[Sequence[Sample]]) -> Bundle:
         self._pretrained = pretrained_weights(self.plan.architecture)
@@ -62,8 +77,10 @@ class Simulation:
                 )
                 self.bytes_received += size_of(update.tensors())
                 total.add(update.tensors())
-            if self.report and (figures := disclosable_figures(total.message())):
-                self.report(step.round, figures)
+            if held_out := disclosable_figures(total.message()):
+                self.report(
+                    f"Round {step.round}: held-out loss {held_out.loss:.3f}, accuracy {held_out.accuracy:.1%}"
+                )
             step = strategy.advance(step, total.message())
         return step
 

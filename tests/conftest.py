@@ -1,5 +1,4 @@
 import os
-import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -13,9 +12,6 @@ from federation.node.cache import Cache
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
-
-# Set before anything reads it, so that no test can touch a real home.
-os.environ["CONFERRA_HOME"] = tempfile.mkdtemp(prefix="conferra-tests-")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -50,7 +46,7 @@ def feature_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def synthetic_model(synthetic_folder, feature_cache, tmp_path_factory):
-    """The folder of an analytic model version, trained on drawn images once for each task and architecture."""
+    """The folder of an analytic model version, trained once on drawn images."""
 
     @cache
     def train(task_name="xray-pneumonia", architecture="mobilenet"):

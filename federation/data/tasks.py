@@ -12,6 +12,9 @@ from federation.errors import ConferraError
 MAX_LABELS = 32
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60)]
+BodyPart = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_upper=True, pattern=r"^[A-Za-z]{2,16}$")
+]
 
 
 class Modality(StrEnum):
@@ -28,18 +31,26 @@ def label_key(label: str) -> str:
 class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)
-    title: str = Field(min_length=1, max_length=120)
+    name: str = Field(
+        pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60, description="Lower-case letters, digits and hyphens."
+    )
+    title: str = Field(min_length=1, max_length=120, description="What clinicians see.")
     modality: Modality
-    labels: tuple[Label, ...] = Field(min_length=2, max_length=MAX_LABELS)
-    abnormal: tuple[Label, ...] = Field(min_length=1)
-    #: DICOM BodyPartExamined values that the task accepts; empty accepts any.
-    body_parts: tuple[str, ...] = ()
-    #: Centre and width through which CT values are seen, whatever a file's header says.
-    window_centre: float = -600
+    labels: tuple[Label, ...] = Field(
+        min_length=2, max_length=MAX_LABELS, description="Every image has exactly one of these."
+    )
+    abnormal: tuple[Label, ...] = Field(min_length=1, description="The labels that are findings.")
+    body_parts: tuple[BodyPart, ...] = Field(
+        default=(), max_length=50, description="DICOM body parts to accept, such as CHEST; any if empty."
+    )
+    window_centre: float = Field(
+        default=-600, description="CT values are seen through this window, whatever a file's header says."
+    )
     window_width: float = Field(default=1500, ge=1)
-    #: The model was trained on crops around a finding, so a clinician marks a region.
-    wants_crop: bool = False
+    wants_crop: bool = Field(
+        default=False,
+        description="The training images are crops around a finding, so clinicians mark a region.",
+    )
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

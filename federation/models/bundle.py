@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from federation.errors import ConferraError
 from federation.home import write_whole
-from federation.messages import Message, Tensors, decode, digest_of, encode
+from federation.messages import Message, Tensors, digest_of, encode, read_tensors
 from federation.models.card import Card
 from federation.models.network import Head, Spread
 
@@ -60,7 +60,7 @@ def load_bundle(folder: Path) -> tuple[str, Bundle]:
         raise ConferraError(f"{folder / CARD_FILE} is damaged.") from error
     if _version_name(fields, weights) != version:
         raise ConferraError(f"The model in {folder} was changed or damaged after it was trained.")
-    return version, Bundle(card, Weights.from_tensors(decode(weights)))
+    return version, Bundle(card, Weights.from_tensors(read_tensors(folder / WEIGHTS_FILE)))
 
 
 def _version_name(card: dict[str, object], weights: bytes) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from federation.data.tasks import Modality
 from federation.evaluation.figures import Figures
 from federation.models.decision import DecisionRule
 from federation.models.gate import Gate
@@ -82,6 +83,37 @@ class Card(BaseModel):
         return text
 
     @property
+    def operating_point(self) -> str:
+        rule = self.decision
+        specificity = "" if rule.specificity is None else f" and specificity {rule.specificity:.1%}"
+        return (
+            f"An image counts as abnormal from {rule.threshold:.1%} probability. On held-out patients that "
+            f"threshold had sensitivity {rule.sensitivity:.1%}{specificity}."
+        )
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every opinion must say besides the research notice."""
+        caveats = []
+        if self.is_synthetic:
+            caveats.append("This model was trained on synthetic images. It says nothing about real patients.")
+        if self.plan.task.modality is Modality.PAP:
+            caveats.append("Specimen adequacy was not assessed.")
+        return caveats
+
+    @property
+    def notes(self) -> list[str]:
+        """Everything that goes with an opinion."""
+        return [
+            self.trained_on,
+            self.assumed_prevalence,
+            self.operating_point,
+            *self.caveats,
+            RESEARCH_NOTICE,
+        ]
+
+    @property
     def assumed_prevalence(self) -> str:
         shares = zip(self.plan.task.labels, self.cohort.prevalence, strict=True)
-        return f"The probabilities assume this mix: {', '.join(f'{label} {share:.0%}' for label, share in shares)}."
+        mix = ", ".join(f"{label} {share:.1%}" for label, share in shares)
+        return f"The probabilities assume this prevalence: {mix}."

@@ -27,7 +27,7 @@ def pretrained_weights(name: ArchitectureName) -> Tensors:
 def _locate(timm_name: str) -> Path:
     repository = f"timm/{timm_name}"
     how = (
-        f"Download https://huggingface.co/{repository}/resolve/main/{WEIGHTS_FILE} on any machine, save it as "
+        f"Download https://huggingface.co/{repository}/resolve/main/{WEIGHTS_FILE} elsewhere, save it as "
         f"FOLDER/{timm_name}/{WEIGHTS_FILE} and set CONFERRA_WEIGHTS=FOLDER."
     )
     if folder := os.environ.get("CONFERRA_WEIGHTS"):

@@ -19,7 +19,7 @@ def unsuitable(scan: Scan, picture: np.ndarray, task: Task) -> str | None:
     """Why this image is not one for the task, if its header or its prepared picture shows that."""
     facts = scan.facts
     if facts.modality not in _MODALITY_CODES[task.modality] | _CODES_THAT_SAY_NOTHING:
-        return f"The file's tags give the modality {facts.modality}; this task needs {KIND_NAMES[task.modality]}."
+        return f"The file's modality is {facts.modality}; this task needs {KIND_NAMES[task.modality]}."
     if facts.is_scout:
         return "This is a scout (localizer) image, not a diagnostic one."
     if task.body_parts and facts.body_part and facts.body_part not in task.body_parts:

@@ -38,6 +38,10 @@ class Archive:
     samples: list[Sample]
     skipped: list[Skipped]
 
+    def report(self, most: int | None = None) -> str:
+        lines = [f"{len(self.samples)} images used, {len(self.skipped)} skipped."]
+        return "\n".join(lines + [f"  {skip.name}: {skip.reason}" for skip in self.skipped[:most]]) + "\n"
+
 
 def open_archive(folder: Path, task: Task, cache: Cache, progress: Progress) -> Archive:
     listing = list_folder(folder, task)

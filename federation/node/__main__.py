@@ -1,0 +1,3 @@
+from federation.node.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""The hub, as a node calls it."""
+
+import hashlib
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from federation import protocol
+from federation.data.tasks import Task
+from federation.errors import ConferraError
+from federation.home import replacing
+from federation.node.state import NodeState
+from federation.protocol import Enrolment, Failure, Heartbeat, Problem, Work
+
+
+class HubUnreachableError(ConferraError):
+    """The same call may work later."""
+
+
+class WorkRefusedError(ConferraError):
+    """The hub does not want this piece of work, or no longer does."""
+
+
+class ShutOutError(ConferraError):
+    """Nothing will work until a person steps in."""
+
+
+class Hub:
+    def __init__(self, state: NodeState) -> None:
+        self.url = state.url
+        self.headers = {
+            "Authorization": f"Bearer {state.credential}",
+            protocol.VERSION_HEADER: protocol.VERSION,
+        }
+        self.tls = _tls_context(state.ca_file) if state.url.startswith("https:") else None
+        self._http = httpx.Client(
+            base_url=f"{state.url}/node/",
+            headers=self.headers,
+            verify=self.tls or False,
+            # Plain HTTP is loopback only, and a proxy would carry it off the machine.
+            trust_env=self.tls is not None,
+            timeout=httpx.Timeout(120, connect=10),
+        )
+
+    def enrol(self, enrolment: Enrolment) -> str:
+        return self._call("POST", "enrol", content=enrolment.model_dump_json())["hospital"]
+
+    def task(self, name: str) -> Task:
+        tasks = self._call("GET", "tasks")
+        if name not in tasks:
+            raise ConferraError(f"The hub has no task {name!r}. It has: {', '.join(tasks)}.")
+        return Task.model_validate(tasks[name])
+
+    def heartbeat(self, heartbeat: Heartbeat) -> None:
+        self._call("POST", "heartbeat", content=heartbeat.model_dump_json())
+
+    def work(self) -> list[Work]:
+        return [Work.model_validate(fields) for fields in self._call("GET", "work")["work"]]
+
+    def download(self, work: Work, part: str, digest: str, target: Path) -> None:
+        hasher = hashlib.sha256()
+        with (
+            self._open("GET", f"assignments/{work.assignment}/{part}") as response,
+            replacing(target) as file,
+        ):
+            for chunk in response.iter_bytes():
+                hasher.update(chunk)
+                file.write(chunk)
+            if hasher.hexdigest() != digest:
+                raise HubUnreachableError("A download was damaged on the way.")
+
+    def send_update(self, work: Work, update: Path, figures: str) -> None:
+        with update.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            file.seek(0)
+            headers = {protocol.DIGEST_HEADER: digest, protocol.FIGURES_HEADER: figures}
+            self._call("PUT", f"assignments/{work.assignment}/update", content=file, headers=headers)
+
+    def report_failure(self, work: Work, problem: Problem) -> None:
+        self._call(
+            "POST",
+            f"assignments/{work.assignment}/failure",
+            content=Failure(problem=problem).model_dump_json(),
+        )
+
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        with self._open(method, path, **options) as response:
+            response.read()
+            return response.json()
+
+    @contextmanager
+    def _open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **options) as response:
+                self._check(response)
+                yield response
+        except httpx.TransportError as error:
+            hint = " If it has a private CA, pass --ca FILE." if "CERTIFICATE_VERIFY" in str(error) else ""
+            raise HubUnreachableError(f"{self.url} cannot be reached: {error}.{hint}") from error
+
+    def _check(self, response: httpx.Response) -> None:
+        status, kind = response.status_code, response.headers.get("Content-Type")
+        if kind not in ("application/json", "application/octet-stream"):
+            raise HubUnreachableError(f"{self.url} answered HTTP {status}, and not as a Conferra hub does.")
+        if not response.is_success:
+            response.read()
+            detail = response.json().get("detail", f"HTTP {status}")
+            if status in (401, 403, 426):
+                raise ShutOutError(detail)
+            raise WorkRefusedError(detail) if status in (400, 404, 409, 413) else HubUnreachableError(detail)
+
+
+def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if ca_file:
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            raise ConferraError(f"{ca_file} cannot be read as a PEM certificate.") from error
+    return context

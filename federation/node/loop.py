@@ -1,0 +1,170 @@
+"""The node's work loop: ask, compute, send."""
+
+import errno
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from federation.errors import ConferraError
+from federation.home import home, write_whole
+from federation.messages import encode, read_tensors
+from federation.models.architectures import Backbone
+from federation.node.archive import Archive, open_archive
+from federation.node.cache import Cache
+from federation.node.client import Hub, HubUnreachableError, ShutOutError, WorkRefusedError
+from federation.node.link import Link
+from federation.node.site import GlobalBackbone, Site
+from federation.node.state import NodeState, report_file
+from federation.progress import Progress
+from federation.protocol import Problem, Work
+from federation.rounds import disclosable_figures
+from federation.strategies.catalogue import PHASES
+
+logger = logging.getLogger(__name__)
+
+#: Catches any nudge that a socket lost.
+SLOW_POLL_SECONDS = 30
+RETRY_SECONDS = 2
+
+
+class CannotWorkError(Exception):
+    def __init__(self, problem: Problem, detail: str) -> None:
+        super().__init__(detail)
+        self.problem = problem
+
+
+class WorkLoop:
+    def __init__(self, hub: Hub, link: Link) -> None:
+        self._hub, self._link = hub, link
+        self._cache = Cache(home("node") / "cache.sqlite3")
+        self._archives: dict[int, Archive] = {}
+        self._backbones: dict[str, GlobalBackbone] = {}
+
+    def run(self) -> None:
+        """Returns only by raising, when the hub shuts this node out."""
+        outage = ""
+        while True:
+            self._link.news.clear()
+            try:
+                busy = self._work_once()
+            except HubUnreachableError as error:
+                if str(error) != outage:
+                    logger.warning("%s Trying again.", outage := str(error))
+                time.sleep(RETRY_SECONDS)
+                continue
+            if outage:
+                logger.info("The hub is back.")
+                outage = ""
+            if not busy:
+                self._link.report("")
+                self._link.news.wait(SLOW_POLL_SECONDS)
+
+    def _work_once(self) -> bool:
+        awaited = self._hub.work()
+        wanted = {str(work.assignment) for work in awaited}
+        for stored in home("node", "outbox").iterdir():
+            if stored.stem not in wanted:
+                stored.unlink()
+        work = next((work for work in awaited if not work.paused), None)
+        if work is None:
+            return False
+        try:
+            self._do(work)
+        except (HubUnreachableError, ShutOutError):
+            raise
+        except WorkRefusedError as error:
+            logger.warning("Run %s, %s: %s", work.run, work.phase, error)
+            # Only takes effect if the hub still awaits the work, which would otherwise come back for ever.
+            self._hub.report_failure(work, Problem.REFUSED)
+        except CannotWorkError as error:
+            logger.error("Run %s: %s", work.run, error)
+            self._hub.report_failure(work, error.problem)
+        except Exception as error:
+            logger.exception("Run %s, %s failed.", work.run, work.phase)
+            self._hub.report_failure(
+                work, Problem.OUT_OF_SPACE if _is_out_of_space(error) else Problem.INTERNAL
+            )
+        return True
+
+    def _do(self, work: Work) -> None:
+        update = home("node", "outbox") / f"{work.assignment}.update"
+        figures = update.with_suffix(".figures")
+        # A retry, even after a restart, sends the stored bytes and never a second computation.
+        if not update.exists():
+            self._compute(work, update, figures)
+        self._link.report("Sending the update")
+        self._hub.send_update(work, update, figures.read_text())
+        logger.info(
+            "Run %s, round %s: sent %s (%s bytes).",
+            work.run,
+            work.round,
+            work.phase,
+            f"{update.stat().st_size:,}",
+        )
+
+    def _compute(self, work: Work, update_file: Path, figures_file: Path) -> None:
+        def progress(activity: str, done: int, total: int) -> None:
+            self._link.report(activity, done, total)
+            if self._link.news.is_set():
+                self._link.news.clear()
+                # An outage is no reason to stop; only the hub's word is.
+                with suppress(HubUnreachableError):
+                    if all(other.assignment != work.assignment for other in self._hub.work()):
+                        raise WorkRefusedError("The work was withdrawn.")
+
+        if work.run not in self._archives:
+            self._archives = {work.run: self._open_archive(work, progress)}
+        backbone = self._backbone(work)
+        request_file = update_file.with_suffix(".request")
+        self._hub.download(work, "request", work.request, request_file)
+        request = PHASES[work.phase].from_tensors(read_tensors(request_file))
+        progress(request.activity, 0, 1)
+        update = request.respond(
+            Site(work.plan, self._archives[work.run].samples, backbone, self._cache, progress)
+        )
+        figures = disclosable_figures(update)
+        write_whole(figures_file, figures.model_dump_json().encode() if figures else b"")
+        write_whole(update_file, encode(update.tensors()))
+
+    def _open_archive(self, work: Work, progress: Progress) -> Archive:
+        task = work.plan.task
+        folder = NodeState.load().folders.get(task.name)
+        if folder is None:
+            raise CannotWorkError(
+                Problem.TASK_NOT_SERVED, f"Run: conferra-node add-task --task {task.name} --data DIR"
+            )
+        try:
+            archive = open_archive(folder, task, self._cache, progress)
+        except (WorkRefusedError, ShutOutError):
+            raise
+        except ConferraError as error:
+            write_whole(report_file(task.name), f"{error}\n".encode(errors="replace"))
+            raise CannotWorkError(Problem.NO_IMAGES, Problem.NO_IMAGES) from error
+        write_whole(report_file(task.name), archive.report().encode(errors="replace"))
+        if archive.skipped:
+            logger.warning("%s files were skipped; `conferra-node status` lists them.", len(archive.skipped))
+        return archive
+
+    def _backbone(self, work: Work) -> GlobalBackbone:
+        if work.backbone not in self._backbones:
+            folder = home("node", "backbones", "pretrained" if work.pretrained else "latest")
+            file = folder / work.backbone
+            if not file.exists():
+                for earlier in [] if work.pretrained else folder.iterdir():
+                    earlier.unlink()
+                self._link.report("Downloading the model")
+                self._hub.download(work, "backbone", work.backbone, file)
+            module = Backbone.from_tensors(work.plan.architecture, read_tensors(file))
+            self._backbones = {
+                work.backbone: GlobalBackbone(module, work.backbone if work.pretrained else None)
+            }
+        return self._backbones[work.backbone]
+
+
+def _is_out_of_space(error: Exception) -> bool:
+    return (
+        isinstance(error, MemoryError | torch.OutOfMemoryError) or getattr(error, "errno", 0) == errno.ENOSPC
+    )

@@ -1,0 +1,53 @@
+"""What a node remembers between starts."""
+
+import secrets
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from federation.errors import ConferraError
+from federation.home import home, write_whole
+
+
+def _state_file(node_home: Path | None = None) -> Path:
+    return (node_home or home()) / "node.json"
+
+
+class NodeState(BaseModel):
+    format: Literal[1] = 1
+    url: str
+    credential: str
+    #: Empty until the hub has confirmed the enrolment.
+    hospital: str = ""
+    ca_file: Path | None = None
+    #: Task name to training folder.
+    folders: dict[str, Path] = {}
+
+    @classmethod
+    def new(cls, url: str) -> "NodeState":
+        return cls(url=url, credential=secrets.token_urlsafe(32))
+
+    @classmethod
+    def stored(cls, node_home: Path | None = None) -> "NodeState | None":
+        try:
+            return cls.model_validate_json(_state_file(node_home).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError as error:
+            raise ConferraError(f"{_state_file()} is damaged, or was written by a newer Conferra.") from error
+
+    @classmethod
+    def load(cls) -> "NodeState":
+        state = cls.stored()
+        if state is None or not state.hospital:
+            raise ConferraError("This node has not joined a hub. Run: conferra-node join URL CODE ...")
+        return state
+
+    def save(self, node_home: Path | None = None) -> None:
+        write_whole(_state_file(node_home), self.model_dump_json(indent=1).encode())
+
+
+def report_file(task_name: str) -> Path:
+    """Says which of a task's files were used and skipped. It names files, so it stays at the node."""
+    return home("node", "reports") / f"{task_name}.txt"

@@ -1,0 +1,1 @@
+"""`conferra demo`: a whole federation on one machine."""

@@ -1,0 +1,73 @@
+"""The endpoints that only nodes call."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponseBase, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+from pydantic import ValidationError
+
+from federation.errors import ConferraError
+from federation.protocol import VERSION, VERSION_HEADER, Enrolment, Heartbeat
+from portal.hospitals import nodes
+from portal.hospitals.models import Node
+from portal.registry.models import Task
+from portal.web.errors import ConflictError
+
+View = Callable[..., HttpResponseBase]
+
+
+def node_endpoint(method: str, *, enrolled: bool = True) -> Callable[[View], View]:
+    """Checks the protocol version and the credential, and hands the view the node."""
+
+    def decorate(view: View) -> View:
+        @csrf_exempt
+        @require_http_methods([method])
+        @wraps(view)
+        def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+            if (version := request.headers.get(VERSION_HEADER, "none")) != VERSION:
+                return _refusal(
+                    426,
+                    f"The hub speaks protocol {VERSION} and this node speaks {version[:10]}. "
+                    "Install the same release of Conferra on both.",
+                )
+            if enrolled:
+                arguments["node"] = nodes.node_of(request.headers.get("Authorization", ""))
+                if arguments["node"] is None:
+                    return _refusal(
+                        401, "This node's credential was revoked. Ask your admin for a new join code."
+                    )
+            try:
+                return view(request, **arguments)
+            except Http404 as error:
+                return _refusal(404, str(error))
+            except ValidationError:
+                return _refusal(400, "The message is malformed.")
+            except ConferraError as error:
+                return _refusal(409 if isinstance(error, ConflictError) else 400, str(error))
+
+        return checked
+
+    return decorate
+
+
+def _refusal(status: int, detail: str) -> JsonResponse:
+    return JsonResponse({"detail": detail}, status=status)
+
+
+@node_endpoint("POST", enrolled=False)
+def enrol(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"hospital": nodes.enrol(Enrolment.model_validate_json(request.body)).name})
+
+
+@node_endpoint("POST")
+def heartbeat(request: HttpRequest, node: Node) -> JsonResponse:
+    nodes.record_heartbeat(node, Heartbeat.model_validate_json(request.body))
+    return JsonResponse({})
+
+
+@node_endpoint("GET")
+def tasks(request: HttpRequest, node: Node) -> JsonResponse:
+    return JsonResponse({task.name: task.definition for task in Task.objects.all()})

@@ -1,0 +1,87 @@
+"""A node's life: join code, enrolment, heartbeats, revocation."""
+
+import re
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from federation.errors import ConferraError
+from federation.protocol import Enrolment, Heartbeat
+from portal.accounts.secrets import bearer_fingerprint, fingerprint
+from portal.hospitals.models import Hospital, Node
+from portal.web.sockets import nudge
+
+JOIN_CODE_LIFE = timedelta(hours=24)
+#: The sockets of admins' and operators' live pages.
+DASHBOARDS = "dashboards"
+
+# No I, L, O, 0 or 1: a code may be read out over the phone.
+_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
+
+
+def issue_join_code(hospital: Hospital) -> str:
+    """A code that works once and replaces any earlier one."""
+    code = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
+    hospital.join_code, hospital.join_code_expires = _code_fingerprint(code), timezone.now() + JOIN_CODE_LIFE
+    hospital.save(update_fields=["join_code", "join_code_expires"])
+    return code
+
+
+def join_command(address: str, code: str) -> str:
+    return f"conferra-node join {address} {code} --task TASK --data FOLDER"
+
+
+@transaction.atomic
+def enrol(enrolment: Enrolment) -> Hospital:
+    credential = fingerprint(enrolment.credential)
+    hospital = Hospital.objects.filter(join_code=_code_fingerprint(enrolment.code)).first()
+    if enrolled := Node.objects.filter(credential=credential).first():
+        if hospital is None:
+            return enrolled.hospital
+        if hospital != enrolled.hospital:
+            raise ConferraError(
+                f"This node already belongs to {enrolled.hospital}; the code is another hospital's."
+            )
+    if hospital is None:
+        raise ConferraError("The join code is wrong or was already used. Ask your admin for a new one.")
+    if hospital.join_code_expires is None or hospital.join_code_expires < timezone.now():
+        raise ConferraError("The join code has expired. Ask your admin for a new one.")
+    revoke(hospital)
+    Node.objects.create(hospital=hospital, credential=credential)
+    return hospital
+
+
+@transaction.atomic
+def revoke(hospital: Hospital) -> None:
+    """End the node's credential, and any code that could make another."""
+    Node.objects.filter(hospital=hospital).delete()
+    hospital.join_code, hospital.join_code_expires = "", None
+    hospital.save(update_fields=["join_code", "join_code_expires"])
+    nudge(hospital.group)
+    nudge(DASHBOARDS)
+
+
+def node_of(authorization: str) -> Node | None:
+    return (
+        Node.objects.select_related("hospital").filter(credential=bearer_fingerprint(authorization)).first()
+    )
+
+
+def record_heartbeat(node: Node, heartbeat: Heartbeat) -> bool:
+    """False if the node has been revoked."""
+    found = Node.objects.filter(id=node.id).update(
+        last_seen=timezone.now(), hung_up=False, **heartbeat.model_dump()
+    )
+    nudge(DASHBOARDS)
+    return bool(found)
+
+
+def record_hang_up(node: Node) -> None:
+    Node.objects.filter(id=node.id).update(hung_up=True)
+    nudge(DASHBOARDS)
+
+
+def _code_fingerprint(code: str) -> str:
+    return fingerprint(re.sub(r"[\s-]", "", code).upper())

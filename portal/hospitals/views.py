@@ -1,0 +1,57 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from portal.accounts.access import for_roles, user_of
+from portal.accounts.models import Role
+from portal.hospitals import nodes
+from portal.hospitals.api import HospitalSerializer
+from portal.hospitals.models import Hospital
+from portal.registry.models import Task
+from portal.web.addresses import portal_address
+from portal.web.serializers import form_for
+
+
+@for_roles(Role.ADMIN)
+def hospital_list(request: HttpRequest) -> HttpResponse:
+    form = form_for(HospitalSerializer, request)
+    if request.method == "POST" and form.is_valid():
+        return _show_join_code(request, form.save())
+    return render(
+        request, "hospitals/list.html", {"form": form, "hospitals": Hospital.objects.select_related("node")}
+    )
+
+
+@for_roles(Role.ADMIN, Role.OPERATOR)
+def hospital_page(request: HttpRequest, hospital_id: int) -> HttpResponse:
+    hospital = _visible_hospital(request, hospital_id)
+    work = hospital.assignments.select_related("phase__run").order_by("-phase_id")[:20]
+    return render(request, "hospitals/hospital.html", {"hospital": hospital, "assignments": work})
+
+
+@require_POST
+@for_roles(Role.ADMIN, Role.OPERATOR)
+def join_code(request: HttpRequest, hospital_id: int) -> HttpResponse:
+    return _show_join_code(request, _visible_hospital(request, hospital_id))
+
+
+@require_POST
+@for_roles(Role.ADMIN, Role.OPERATOR)
+def revoke(request: HttpRequest, hospital_id: int) -> HttpResponse:
+    nodes.revoke(_visible_hospital(request, hospital_id))
+    messages.success(request, "The node can no longer connect.")
+    return redirect("hospital", hospital_id)
+
+
+def _visible_hospital(request: HttpRequest, hospital_id: int) -> Hospital:
+    return get_object_or_404(Hospital.objects.visible_to(user_of(request)), id=hospital_id)
+
+
+def _show_join_code(request: HttpRequest, hospital: Hospital) -> HttpResponse:
+    command = nodes.join_command(portal_address(request), nodes.issue_join_code(hospital))
+    return render(
+        request,
+        "hospitals/join.html",
+        {"hospital": hospital, "command": command, "tasks": Task.objects.all()},
+    )

@@ -1,0 +1,34 @@
+"""The `conferra` command."""
+
+import os
+import sys
+from importlib.util import find_spec
+
+from federation.errors import ConferraError
+
+USAGE = """usage: conferra COMMAND [--help]
+
+  demo       try everything on this machine, with four hospitals
+  serve      run the portal
+  simulate   train in one process and test the result
+  predict    give opinions on image files
+  preview    save image files as the viewer first shows them
+
+Django's own commands work too; `conferra help` lists them."""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["--help"], ["-h"]):
+        print(USAGE)
+        return
+    if find_spec("django") is None:
+        sys.exit('This is the node\'s install. For the portal, run: pip install ".[portal]"')
+    from django.core.management import execute_from_command_line
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    try:
+        execute_from_command_line()
+    except ConferraError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

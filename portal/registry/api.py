@@ -1,0 +1,63 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from federation.data import tasks
+from portal.accounts.access import AdminsWriteOthersRead
+from portal.registry import versions
+from portal.registry.models import ModelVersion, Task
+from portal.web.serializers import StrictSerializer, fields_of, parse
+
+
+class TaskSerializer(StrictSerializer):
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return fields_of(tasks.Task) | {"live_model": serializers.CharField(read_only=True, allow_null=True)}
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        task = parse(tasks.Task, attrs)
+        if Task.objects.filter(name=task.name).exists():
+            raise serializers.ValidationError({"name": ["A task with this name exists."]})
+        return task.model_dump(mode="json")
+
+    def create(self, validated_data: dict[str, Any]) -> Task:
+        return Task.objects.create(name=validated_data["name"], definition=validated_data)
+
+    def to_representation(self, instance: Task) -> dict[str, Any]:
+        return {**instance.definition, "live_model": instance.live_id}
+
+
+class ModelVersionSerializer(serializers.ModelSerializer):
+    live = serializers.BooleanField(source="is_live")
+    synthetic = serializers.BooleanField(source="is_synthetic")
+    card = serializers.JSONField(source="card_fields")
+
+    class Meta:
+        model = ModelVersion
+        fields = ("id", "task", "created", "live", "synthetic", "card")
+
+
+class TaskViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
+    serializer_class = TaskSerializer
+    queryset = Task.objects.all()
+    permission_classes = (AdminsWriteOthersRead,)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, url_path="roll-back")
+    def roll_back(self, request: Request, pk: str) -> Response:
+        return Response(self.get_serializer(versions.roll_back(self.get_object().name)).data)
+
+
+class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
+    serializer_class = ModelVersionSerializer
+    queryset = ModelVersion.objects.select_related("task")
+    permission_classes = (AdminsWriteOthersRead,)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, url_path="make-live")
+    def make_live(self, request: Request, pk: str) -> Response:
+        versions.make_live(self.get_object())
+        return Response(self.get_serializer(self.get_object()).data)

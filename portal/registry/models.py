@@ -1,0 +1,61 @@
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.db import models
+
+from federation.data import tasks
+
+if TYPE_CHECKING:
+    from federation.models.card import Card
+
+
+class Task(models.Model):
+    """Never edited: nodes' folders and model versions depend on its labels."""
+
+    name = models.CharField(max_length=60, primary_key=True)
+    definition = models.JSONField()
+    live = models.ForeignKey("ModelVersion", models.PROTECT, null=True, related_name="+")
+    #: The versions that were live before, oldest first. A rollback takes the last.
+    earlier_live = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.spec.title
+
+    @cached_property
+    def spec(self) -> tasks.Task:
+        return tasks.Task.model_validate(self.definition)
+
+
+class ModelVersion(models.Model):
+    #: A hash of the card and the weights.
+    id = models.CharField(max_length=12, primary_key=True)
+    task = models.ForeignKey(Task, models.PROTECT, related_name="versions")
+    card_fields = models.JSONField()
+    is_synthetic = models.BooleanField()
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-created"]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @cached_property
+    def card(self) -> "Card":
+        # Imported late, so that commands that never touch a model do not load torch.
+        from federation.models.card import Card
+
+        return Card.model_validate(self.card_fields)
+
+    @property
+    def folder(self) -> Path:
+        return settings.PORTAL_HOME / "models" / self.id
+
+    @property
+    def is_live(self) -> bool:
+        return self.task.live_id == self.id

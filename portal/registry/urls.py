@@ -1,0 +1,18 @@
+from django.urls import path
+from rest_framework.routers import SimpleRouter
+
+from portal.registry import views
+from portal.registry.api import ModelVersionViewSet, TaskViewSet
+
+pages = [
+    path("tasks/", views.task_list, name="tasks"),
+    path("tasks/new/", views.new_task, name="new-task"),
+    path("tasks/<slug:name>/roll-back/", views.roll_back, name="roll-back"),
+    path("models/<slug:version_id>/", views.model_page, name="model"),
+    path("models/<slug:version_id>/make-live/", views.make_live, name="make-live"),
+]
+
+_router = SimpleRouter()
+_router.register("tasks", TaskViewSet)
+_router.register("models", ModelVersionViewSet)
+api = _router.urls

@@ -1,0 +1,64 @@
+"""Storing model versions, making them live, and keeping the ones in use loaded."""
+
+import tempfile
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+from django.db import transaction
+
+from federation.home import home
+from federation.models.bundle import Bundle
+from federation.models.inference import Model
+from portal.hospitals.nodes import DASHBOARDS
+from portal.registry.models import ModelVersion, Task
+from portal.web.errors import ConflictError
+from portal.web.sockets import nudge
+
+_load = lru_cache(maxsize=8)(Model.load)
+_loading = threading.Lock()
+
+
+def loaded(version: ModelVersion) -> Model:
+    with _loading:
+        return _load(version.folder)
+
+
+def register(bundle: Bundle) -> ModelVersion:
+    with tempfile.TemporaryDirectory(dir=home("portal", "models"), prefix=".partial-") as staging:
+        written = Path(staging, "version")
+        version = ModelVersion(
+            id=bundle.save(written),
+            task_id=bundle.card.plan.task.name,
+            card_fields=bundle.card.model_dump(mode="json"),
+            is_synthetic=bundle.card.is_synthetic,
+        )
+        # Two runs on the same images can give the very same version.
+        if not version.folder.exists():
+            written.rename(version.folder)
+    ModelVersion.objects.bulk_create([version], ignore_conflicts=True)
+    return version
+
+
+def make_live(version: ModelVersion) -> None:
+    # Loading proves that the files are whole and hold a calibration and a gate.
+    loaded(version)
+    with transaction.atomic():
+        task = Task.objects.get(name=version.task_id)
+        if task.live_id and task.live_id != version.id:
+            task.earlier_live.append(task.live_id)
+        task.live = version
+        task.save()
+        nudge(DASHBOARDS)
+
+
+@transaction.atomic
+def roll_back(task_name: str) -> Task:
+    """Go back to the version that was live before, or to none."""
+    task = Task.objects.get(name=task_name)
+    if task.live_id is None:
+        raise ConflictError("This task has no live model to roll back.")
+    task.live_id = task.earlier_live.pop() if task.earlier_live else None
+    task.save()
+    nudge(DASHBOARDS)
+    return task

@@ -1,0 +1,112 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from federation.plan import RunPlan
+from portal.hospitals.models import Hospital
+from portal.registry.models import Task
+from portal.runs import control
+from portal.runs.models import Run
+from portal.runs.progress import progress_of
+from portal.web.serializers import StrictSerializer, fields_of, parse
+
+MONTH_SECONDS = 30 * 24 * 3600
+
+
+class NewRunSerializer(StrictSerializer):
+    task = serializers.PrimaryKeyRelatedField(queryset=Task.objects.all())
+    hospitals = serializers.PrimaryKeyRelatedField(
+        queryset=Hospital.objects.all(),
+        many=True,
+        required=False,
+        help_text="With none chosen, every hospital whose node serves the task takes part.",
+    )
+    quorum = serializers.IntegerField(
+        min_value=1,
+        allow_null=True,
+        default=None,
+        help_text="The fewest answers to go on with; a majority if empty.",
+    )
+    deadline_seconds = serializers.IntegerField(
+        min_value=1,
+        max_value=MONTH_SECONDS,
+        default=control.DEFAULT_DEADLINE_SECONDS,
+        initial=control.DEFAULT_DEADLINE_SECONDS,
+        help_text="How long each phase waits for the others once it has its quorum, counted from its start.",
+    )
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | fields_of(RunPlan, without="task")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        rules = {name: attrs[name] for name in ("hospitals", "quorum", "deadline_seconds") if name in attrs}
+        return {"plan": parse(RunPlan, attrs | {"task": attrs["task"].spec}), **rules}
+
+    def create(self, validated_data: dict[str, Any]) -> Run:
+        return control.start(**validated_data)
+
+
+class MemberSerializer(serializers.Serializer):
+    hospital = serializers.IntegerField(source="hospital.id")
+    name = serializers.CharField(source="hospital.name")
+    state = serializers.CharField()
+    detail = serializers.CharField()
+    percent = serializers.IntegerField(allow_null=True)
+    figures = serializers.DictField(help_text="By round; null where there were too few patients.")
+
+
+class RunSerializer(serializers.Serializer):
+    id = serializers.IntegerField(source="run.id")
+    task = serializers.CharField(source="run.task_id")
+    status = serializers.CharField(source="run.status")
+    error = serializers.CharField(source="run.error")
+    plan = serializers.JSONField(source="run.plan_fields")
+    quorum = serializers.IntegerField(source="run.quorum")
+    deadline_seconds = serializers.IntegerField(source="run.deadline_seconds")
+    round = serializers.IntegerField(source="phase.round", allow_null=True)
+    phase = serializers.CharField(source="phase.name", allow_null=True)
+    deadline = serializers.DateTimeField(source="phase.deadline", allow_null=True)
+    hospitals = MemberSerializer(source="members", many=True)
+    figures = serializers.DictField(help_text="Held-out loss, accuracy and AUC by round.")
+    bytes_sent = serializers.IntegerField(source="run.bytes_sent")
+    bytes_received = serializers.IntegerField(source="run.bytes_received")
+    model_version = serializers.CharField(source="run.model_version_id", allow_null=True)
+    created = serializers.DateTimeField(source="run.created")
+    ended = serializers.DateTimeField(source="run.ended", allow_null=True)
+
+    def to_representation(self, instance: Run) -> dict[str, Any]:
+        return super().to_representation(progress_of(instance))
+
+
+class RunViewSet(viewsets.ReadOnlyModelViewSet):
+    serializer_class = RunSerializer
+    queryset = Run.objects.all()
+
+    @extend_schema(request=NewRunSerializer, responses={201: RunSerializer})
+    def create(self, request: Request) -> Response:
+        serializer = NewRunSerializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        return Response(RunSerializer(serializer.save()).data, status=201)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def pause(self, request: Request, pk: str) -> Response:
+        return self._control()
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def resume(self, request: Request, pk: str) -> Response:
+        return self._control()
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        return self._control()
+
+    def _control(self) -> Response:
+        control.ACTIONS[self.action](self.get_object())
+        return Response(RunSerializer(self.get_object()).data)

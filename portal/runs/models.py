@@ -1,0 +1,132 @@
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from federation.plan import RunPlan
+from portal.hospitals.models import Hospital
+from portal.registry.models import ModelVersion, Task
+
+
+class Run(models.Model):
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        PAUSED = "paused"
+        FINISHED = "finished"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    ACTIVE = (Status.RUNNING, Status.PAUSED)
+
+    task = models.ForeignKey(Task, models.PROTECT, related_name="runs")
+    plan_fields = models.JSONField()
+    hospitals = models.ManyToManyField(Hospital, related_name="runs")
+    quorum = models.PositiveIntegerField()
+    deadline_seconds = models.PositiveIntegerField()
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
+    #: What stopped or is holding up the run, in plain words.
+    error = models.TextField(blank=True)
+    created = models.DateTimeField(auto_now_add=True)
+    ended = models.DateTimeField(null=True)
+    model_version = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="runs")
+    #: The digest of the backbone that the run began with.
+    pretrained = models.CharField(max_length=64, blank=True)
+    bytes_sent = models.BigIntegerField(default=0)
+    bytes_received = models.BigIntegerField(default=0)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+    @cached_property
+    def plan(self) -> RunPlan:
+        return RunPlan.model_validate(self.plan_fields)
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in self.ACTIVE
+
+    @property
+    def seconds(self) -> float:
+        return ((self.ended or timezone.now()) - self.created).total_seconds()
+
+    @property
+    def folder(self) -> Path:
+        return settings.PORTAL_HOME / "runs" / str(self.pk)
+
+    def open_phase(self) -> "Phase | None":
+        return self.phases.filter(closed=None).first()
+
+
+class Phase(models.Model):
+    """One exchange with a fixed set of hospitals. Its tensors are files, deleted when it closes."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="phases")
+    number = models.PositiveIntegerField()
+    round = models.PositiveIntegerField()
+    name = models.CharField(max_length=40)
+    activity = models.CharField(max_length=60)
+    request_digest = models.CharField(max_length=64)
+    backbone_digest = models.CharField(max_length=64)
+    deadline = models.DateTimeField()
+    closed = models.DateTimeField(null=True)
+    #: Of all hospitals together, if the phase evaluated a model.
+    figures = models.JSONField(null=True)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="a_phase_opens_once")]
+
+    def __str__(self) -> str:
+        return f"{self.run}, round {self.round}: {self.activity}"
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, (self.deadline - timezone.now()).total_seconds())
+
+    @property
+    def folder(self) -> Path:
+        return self.run.folder / f"phase-{self.number}"
+
+    @property
+    def request_file(self) -> Path:
+        return self.folder / "request"
+
+    @property
+    def backbone_file(self) -> Path:
+        return self.run.folder / f"backbone-{self.backbone_digest}"
+
+
+class Assignment(models.Model):
+    """One hospital's part in a phase."""
+
+    class State(models.TextChoices):
+        AWAITED = "awaited"
+        RECEIVED = "received"
+        FAILED = "failed"
+        MISSED = "missed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    phase = models.ForeignKey(Phase, models.CASCADE, related_name="assignments")
+    hospital = models.ForeignKey(Hospital, models.PROTECT, related_name="assignments")
+    state = models.CharField(max_length=10, choices=State, default=State.AWAITED)
+    problem = models.TextField(blank=True)
+    update_digest = models.CharField(max_length=64, blank=True)
+    #: The hospital's own figures, if the phase evaluated a model on enough of its patients.
+    figures = models.JSONField(null=True)
+
+    class Meta:
+        ordering = ["hospital__name"]
+        constraints = [models.UniqueConstraint(fields=["phase", "hospital"], name="one_update_a_hospital")]
+        indexes = [models.Index(fields=["hospital", "state"])]
+
+    def __str__(self) -> str:
+        return f"{self.hospital} in {self.phase}"
+
+    def update_file(self, digest: str) -> Path:
+        return self.phase.folder / f"update-{self.id}-{digest}"

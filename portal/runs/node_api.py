@@ -1,0 +1,88 @@
+"""How a node gets work and hands it in."""
+
+from pathlib import Path
+from uuid import UUID
+
+from django.db.models import F
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.shortcuts import get_object_or_404
+from pydantic import TypeAdapter
+
+from federation.evaluation.figures import Figures
+from federation.protocol import DIGEST_HEADER, FIGURES_HEADER, Digest, Failure, Work
+from portal.hospitals.models import Node
+from portal.hospitals.node_api import node_endpoint
+from portal.runs import updates
+from portal.runs.models import Assignment, Run
+from portal.web.errors import ConflictError
+from portal.web.files import stream_file
+
+_DIGEST = TypeAdapter(Digest)
+
+
+@node_endpoint("GET")
+def work(request: HttpRequest, node: Node) -> JsonResponse:
+    """Everything that the node is awaited for, oldest run first."""
+    awaited = node.hospital.assignments.filter(state=Assignment.State.AWAITED).select_related("phase__run")
+    return JsonResponse(
+        {"work": [_work(each).model_dump(mode="json") for each in awaited.order_by("phase__run_id")]}
+    )
+
+
+def _work(assignment: Assignment) -> Work:
+    phase, run = assignment.phase, assignment.phase.run
+    return Work(
+        assignment=assignment.id,
+        run=run.id,
+        round=phase.round,
+        phase=phase.name,
+        plan=run.plan,
+        paused=run.status == Run.Status.PAUSED,
+        request=phase.request_digest,
+        backbone=phase.backbone_digest,
+        pretrained=phase.backbone_digest == run.pretrained,
+    )
+
+
+@node_endpoint("GET")
+def request_file(request: HttpRequest, node: Node, assignment_id: UUID) -> HttpResponseBase:
+    assignment = _own(node, assignment_id)
+    return _send(assignment, assignment.phase.request_file)
+
+
+@node_endpoint("GET")
+def backbone_file(request: HttpRequest, node: Node, assignment_id: UUID) -> HttpResponseBase:
+    assignment = _own(node, assignment_id)
+    return _send(assignment, assignment.phase.backbone_file)
+
+
+@node_endpoint("PUT")
+def update(request: HttpRequest, node: Node, assignment_id: UUID) -> JsonResponse:
+    digest = _DIGEST.validate_python(request.headers.get(DIGEST_HEADER))
+    own = request.headers.get(FIGURES_HEADER)
+    try:
+        updates.receive(
+            _own(node, assignment_id), request.read, digest, Figures.model_validate_json(own) if own else None
+        )
+    except updates.DamagedInTransitError as error:
+        return JsonResponse({"detail": str(error)}, status=422)
+    return JsonResponse({})
+
+
+@node_endpoint("POST")
+def failure(request: HttpRequest, node: Node, assignment_id: UUID) -> JsonResponse:
+    updates.fail(_own(node, assignment_id), Failure.model_validate_json(request.body).problem)
+    return JsonResponse({})
+
+
+def _own(node: Node, assignment_id: UUID) -> Assignment:
+    return get_object_or_404(node.hospital.assignments.select_related("phase__run"), id=assignment_id)
+
+
+def _send(assignment: Assignment, file: Path) -> HttpResponseBase:
+    if assignment.state != Assignment.State.AWAITED or not file.exists():
+        raise ConflictError("This work is no longer awaited.")
+    response = stream_file(file)
+    sent = F("bytes_sent") + int(response["Content-Length"])
+    Run.objects.filter(id=assignment.phase.run_id).update(bytes_sent=sent)
+    return response

@@ -1,0 +1,78 @@
+"""A run as an admin reads it, for the dashboard and REST alike."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from portal.hospitals.models import Hospital
+from portal.runs.models import Assignment, Phase, Run
+
+State = Assignment.State
+
+
+@dataclass
+class Member:
+    hospital: Hospital
+    #: One of: done, working, waiting, offline, failed, missed, not asked.
+    state: str
+    detail: str = ""
+    percent: int | None = None
+    #: Round to held-out figures; None where the hospital had too few patients to disclose them.
+    figures: dict[int, dict[str, Any] | None] = field(default_factory=dict)
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.state in ("working", "waiting", "offline")
+
+    @property
+    def latest(self) -> dict[str, Any] | None:
+        return self.figures[max(self.figures)] if self.figures else None
+
+
+@dataclass
+class RunProgress:
+    run: Run
+    phase: Phase | None
+    members: list[Member]
+    #: Round to held-out figures of all hospitals together.
+    figures: dict[int, dict[str, Any]]
+
+    @property
+    def awaited(self) -> list[Hospital]:
+        return [member.hospital for member in self.members if member.is_awaited]
+
+    @property
+    def latest(self) -> dict[str, Any] | None:
+        return self.figures[max(self.figures)] if self.figures else None
+
+
+def progress_of(run: Run) -> RunProgress:
+    phase = run.phases.last()
+    this_round = Assignment.objects.filter(phase__run=run, phase__round=phase.round if phase else 0)
+    latest = {assignment.hospital_id: assignment for assignment in this_round.order_by("phase_id")}
+    members = {h.id: _member(h, latest.get(h.id)) for h in run.hospitals.select_related("node")}
+    evaluations = Assignment.objects.filter(
+        phase__run=run, phase__figures__isnull=False, state=State.RECEIVED
+    )
+    for hospital, number, own in evaluations.order_by("phase_id").values_list(
+        "hospital", "phase__round", "figures"
+    ):
+        members[hospital].figures[number] = own
+    overall = dict(run.phases.filter(figures__isnull=False).values_list("round", "figures"))
+    return RunProgress(run, phase, list(members.values()), overall)
+
+
+def _member(hospital: Hospital, assignment: Assignment | None) -> Member:
+    node = hospital.node_or_none
+    if assignment is None:
+        return Member(hospital, "not asked")
+    if assignment.state == State.RECEIVED:
+        return Member(hospital, "done")
+    if assignment.state != State.AWAITED:
+        return Member(hospital, assignment.state, assignment.problem or "No answer came in time.")
+    if node is None or not node.is_online:
+        return Member(hospital, "offline", "The node is not connected.")
+    return (
+        Member(hospital, "working", node.activity, node.percent)
+        if node.activity
+        else Member(hospital, "waiting")
+    )

@@ -1,0 +1,71 @@
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from portal.accounts.access import for_roles
+from portal.accounts.models import Role, User
+from portal.hospitals.models import Hospital
+from portal.hospitals.nodes import DASHBOARDS
+from portal.registry.models import Task
+from portal.runs import control
+from portal.runs.api import NewRunSerializer
+from portal.runs.charts import charts_of
+from portal.runs.models import Run
+from portal.runs.progress import progress_of
+from portal.web.errors import errors_as_messages
+from portal.web.serializers import form_for
+from portal.web.sockets import PageConsumer
+
+_MAIN_FIELDS = ("task", "strategy", "architecture", "hospitals", "population", "quorum", "deadline_seconds")
+
+
+class DashboardConsumer(PageConsumer):
+    def group_for(self, user: User) -> str | None:
+        return DASHBOARDS if user.role in (Role.ADMIN, Role.OPERATOR) else None
+
+
+@for_roles(Role.ADMIN)
+def dashboard(request: HttpRequest) -> HttpResponse:
+    runs = Run.objects.select_related("task", "model_version__task")
+    hospitals = list(Hospital.objects.select_related("node"))
+    nodes = [hospital.node for hospital in hospitals if hospital.node_or_none]
+    shown = runs.filter(status__in=Run.ACTIVE).order_by("id") or runs[:1]
+    context = {
+        "hospitals": hospitals,
+        "nodes": len(nodes),
+        "online": sum(node.is_online for node in nodes),
+        "live_models": Task.objects.exclude(live=None).count(),
+        "shown": [(progress, charts_of(progress)) for progress in map(progress_of, shown)],
+        "page": Paginator(runs, 20).get_page(request.GET.get("page")),
+    }
+    return render(request, "runs/dashboard.html", context)
+
+
+@for_roles(Role.ADMIN)
+def new_run(request: HttpRequest) -> HttpResponse:
+    form = form_for(NewRunSerializer, request)
+    if request.method == "POST" and form.is_valid():
+        with errors_as_messages(request):
+            return redirect("run", form.save().id)
+    # After a refusal the form must show what was typed, not what it was validated into.
+    form._data = form.get_initial()  # type: ignore[attr-defined]
+    main = [form[name] for name in _MAIN_FIELDS]
+    gradient = [field for field in form if field.name not in _MAIN_FIELDS]
+    return render(request, "runs/new.html", {"form": form, "main": main, "gradient": gradient})
+
+
+@for_roles(Role.ADMIN)
+def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
+    progress = progress_of(get_object_or_404(Run, id=run_id))
+    return render(request, "runs/run.html", {"progress": progress, "charts": charts_of(progress)})
+
+
+@require_POST
+@for_roles(Role.ADMIN)
+def control_run(request: HttpRequest, run_id: int, verb: str) -> HttpResponse:
+    if verb not in control.ACTIONS:
+        raise Http404
+    with errors_as_messages(request):
+        control.ACTIONS[verb](get_object_or_404(Run, id=run_id))
+    return redirect("run", run_id)

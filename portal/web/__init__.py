@@ -1,0 +1,1 @@
+"""What the apps share in serving pages, REST and sockets."""

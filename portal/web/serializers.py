@@ -1,0 +1,88 @@
+"""Serializers over the federation's pydantic models, which stay the one place for defaults and limits."""
+
+from enum import Enum
+from typing import Any, TypeVar, get_args, get_origin
+
+import pydantic
+from django.http import HttpRequest, QueryDict
+from rest_framework import serializers
+
+Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
+
+_SCALARS: dict[Any, Any] = {
+    bool: serializers.BooleanField,
+    int: serializers.IntegerField,
+    float: serializers.FloatField,
+    str: serializers.CharField,
+}
+
+
+class StrictSerializer(serializers.Serializer):
+    """Refuses a misspelt field, whose value would otherwise be replaced by the default in silence."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys() - {"csrfmiddlewaretoken"}):
+            raise serializers.ValidationError({name: ["There is no such field."] for name in sorted(unknown)})
+        return super().to_internal_value(data)
+
+
+class LinesField(serializers.ListField):
+    """A list in JSON, and one item a line in a form."""
+
+    child = serializers.CharField()
+
+    def get_value(self, dictionary: Any) -> Any:
+        value = super().get_value(dictionary)
+        if isinstance(dictionary, QueryDict) and isinstance(value, list):
+            return [line for text in value for line in str(text).splitlines() if line.strip()]
+        return value
+
+
+class _OptionalFlag(serializers.BooleanField):
+    # A form sends "false" beside an unticked box, so a flag that is absent keeps its default.
+    default_empty_html = serializers.empty  # type: ignore[assignment]
+
+    def get_value(self, dictionary: Any) -> Any:
+        return dictionary.get(self.field_name, serializers.empty)
+
+
+def fields_of(model: type[pydantic.BaseModel], without: str = "") -> dict[str, serializers.Field]:
+    fields: dict[str, serializers.Field] = {}
+    for name, info in model.model_fields.items():
+        if name == without:
+            continue
+        options: dict[str, Any] = {"help_text": info.description, "label": info.title}
+        if not info.is_required():
+            options |= {"default": info.default, "initial": info.default}
+        kind: Any = info.annotation
+        if type(None) in get_args(kind):
+            kind, options["allow_null"] = get_args(kind)[0], True
+        if kind is str and info.default == "":
+            options["allow_blank"] = True
+        if get_origin(kind) is tuple:
+            fields[name] = LinesField(**options)
+        elif issubclass(kind, Enum):
+            fields[name] = serializers.ChoiceField([member.value for member in kind], **options)
+        else:
+            fields[name] = (_OptionalFlag if kind is bool else _SCALARS[kind])(**options)
+    return fields
+
+
+def parse(model: type[Parsed], values: dict[str, Any]) -> Parsed:
+    try:
+        return model.model_validate(
+            {name: values[name] for name in values.keys() & model.model_fields.keys()}
+        )
+    except pydantic.ValidationError as error:
+        problems = {
+            str(next(iter(problem["loc"]), "non_field_errors")): [
+                problem["msg"].removeprefix("Value error, ")
+            ]
+            for problem in error.errors()
+        }
+        raise serializers.ValidationError(problems) from error
+
+
+def form_for(serializer: type[serializers.Serializer], request: HttpRequest) -> serializers.Serializer:
+    """A serializer in the place of a form: blank on GET, bound on POST."""
+    return serializer(data=request.POST) if request.method == "POST" else serializer()

@@ -1,0 +1,29 @@
+const RETRY_MS = 2000;
+
+// Calls `refresh` on every connect and every nudge, and every `pollMs` in case sockets are blocked.
+// Calls never overlap, and nudges that arrive during one are answered by a single further call.
+export function keepFresh(socketPath, refresh, pollMs = 5000) {
+  let running = false;
+  let again = false;
+
+  async function run() {
+    again = running;
+    if (running) return;
+    running = true;
+    try {
+      await refresh();
+    } finally {
+      running = false;
+      if (again) run();
+    }
+  }
+
+  function connect() {
+    const socket = new WebSocket(location.origin.replace("http", "ws") + socketPath);
+    socket.onopen = socket.onmessage = run;
+    socket.onclose = () => setTimeout(connect, RETRY_MS);
+  }
+
+  connect();
+  setInterval(run, pollMs);
+}

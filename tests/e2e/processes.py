@@ -1,0 +1,80 @@
+"""Conferra's own commands as real processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+CONFERRA = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
+NODE = [sys.executable, "-m", "federation.node"]
+
+
+def wait_for(condition, seconds=180, describe=lambda: ""):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting. {describe()}"
+        time.sleep(0.1)
+    return result
+
+
+class Process:
+    def __init__(self, command, home, **environment):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        self._log = self.home / f"output-{time.monotonic_ns()}.log"
+        environment = os.environ | {"CONFERRA_HOME": str(home), "OMP_NUM_THREADS": "1"} | environment
+        with self._log.open("wb") as log:
+            self.popen = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait_until(self, condition, seconds=300):
+        def check():
+            ended = self.popen.poll() is not None
+            result = condition()
+            assert result or not ended, f"The process ended:\n{self.output}"
+            return result
+
+        return wait_for(check, seconds, lambda: self.output)
+
+    def wait_for_text(self, text):
+        self.wait_until(lambda: text in self.output)
+
+    def stop(self, how=signal.SIGINT):
+        self.popen.send_signal(how)
+        return self.popen.wait(30)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.stop(signal.SIGKILL)
+
+
+@dataclass
+class Demo:
+    process: Process
+    url: str
+    tokens: dict
+    passwords: dict
+
+    @classmethod
+    def when_live(cls, process):
+        process.wait_for_text("Ctrl-C stops the demo.")
+        return cls(process, **json.loads((process.home / "demo.json").read_text()))
+
+    @property
+    def home(self):
+        return self.process.home
+
+    def api(self, role):
+        headers = {"Authorization": f"Bearer {self.tokens[role]}"}
+        return httpx.Client(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False)
