@@ -1,0 +1,106 @@
+"""The background workers. Each job does one step and says whether there was one to do."""
+
+import logging
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TypeVar
+
+import numpy as np
+from django.db.models import Q, QuerySet
+
+from explain.heatmaps import heatmap
+from explain.methods import Method
+from federation.models.inference import Model, Reading
+from federation.models.network import as_batch
+from federation.models.opinion import Opinion, Status
+from federation.models.preprocessing import INPUT_SIZE
+from portal.cases import judging, overlays, retention
+from portal.cases.lanes import Lane, opinion_thread
+from portal.cases.models import Overlay, Region, Stage
+from portal.cases.subjects import subject_of
+from portal.registry.models import ModelVersion, Task
+from portal.registry.versions import loaded
+from portal.workers import Worker
+
+logger = logging.getLogger(__name__)
+
+#: Attempts are counted before the work, so a job that kills the process is not run for ever.
+MAX_ATTEMPTS = 3
+_IS_QUICK = Q(stage=Stage.WAITING, is_awaited=True, method__in=[Method.GRADCAM, Method.SALIENCY])
+
+Row = TypeVar("Row", Region, Overlay)
+
+
+def quick_job() -> bool:
+    """An overlay that takes a moment and is awaited, or else one opinion of a large upload."""
+    Lane.QUICK.give_way()
+    if overlay := _overlays().filter(_IS_QUICK).first():
+        _advance(overlay, Lane.QUICK)
+    elif region := Region.objects.filter(opinion_fields__isnull=True).select_related("image__case").first():
+        with Lane.QUICK.occupied():
+            _attempt(region, judging.judge_in_background, judging.give_up_on)
+    else:
+        return False
+    _slow_worker.wake()
+    return True
+
+
+def slow_job() -> bool:
+    """The other overlays and the checks. The newest region goes first: it is the one on someone's screen."""
+    Lane.SLOW.give_way()
+    unfinished = _overlays().filter(stage__in=[Stage.WAITING, Stage.DRAWN]).exclude(_IS_QUICK)
+    # "waiting" sorts after "drawn": a region's overlays are all shown before any is checked.
+    if overlay := unfinished.order_by("-is_awaited", "-region", "-stage", "id").first():
+        _advance(overlay, Lane.SLOW)
+    return overlay is not None
+
+
+def warm_up() -> bool:
+    """Spare the first clinician the seconds that loading a model and captum takes."""
+    for task in Task.objects.exclude(live=None):
+        _warm(task.live_id)
+    return False
+
+
+def wake() -> None:
+    _quick_worker.wake()
+    _slow_worker.wake()
+
+
+def _overlays() -> QuerySet[Overlay]:
+    return Overlay.objects.select_related("region__image__case")
+
+
+def _advance(overlay: Overlay, lane: Lane) -> None:
+    with lane.occupied():
+        _attempt(overlay, partial(overlays.advance, pause=lane.give_way), overlays.give_up_on)
+
+
+def _attempt(row: Row, work: Callable[[Row], None], give_up: Callable[[Row], None]) -> None:
+    if row.attempts >= MAX_ATTEMPTS:
+        give_up(row)
+        return
+    type(row).objects.filter(id=row.id).update(attempts=row.attempts + 1)
+    try:
+        work(row)
+    except Exception:
+        logger.exception("The job for %s failed.", row)
+        give_up(row)
+
+
+@cache
+def _warm(version_id: str) -> None:
+    model = loaded(ModelVersion.objects.get(id=version_id))
+    reading = opinion_thread.submit(_read_blank, model).result()
+    heatmap(subject_of(model, reading), Method.GRADCAM, 0)
+
+
+def _read_blank(model: Model) -> Reading:
+    image = as_batch([np.zeros((INPUT_SIZE, INPUT_SIZE), np.uint8)]).to(model.device)
+    return Reading(Opinion(status=Status.DECLINED), image, model.network.backbone(image))
+
+
+_quick_worker = Worker(quick_job, idle_seconds=30)
+_slow_worker = Worker(slow_job, idle_seconds=30)
+Worker(warm_up, idle_seconds=5)
+Worker(retention.sweep, idle_seconds=600)

@@ -1,0 +1,74 @@
+"""Getting the model's opinion on regions, and recording it."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from federation.imaging.scan import Scan
+from federation.models.inference import Model
+from federation.models.opinion import Opinion, Status
+from portal.cases import overlays
+from portal.cases.consumers import announce
+from portal.cases.lanes import opinion_thread
+from portal.cases.models import Case, Origin, Region
+from portal.cases.readings import reading_of
+from portal.cases.regions import may_be_marked
+from portal.cases.summaries import summarise, without_verdict
+from portal.registry.versions import loaded
+
+logger = logging.getLogger(__name__)
+
+#: A request waits for this many opinions. The rest of a larger case follow in the background.
+READ_AT_ONCE = 12
+FAILED = Opinion(
+    status=Status.DECLINED, reason="The model failed on this image. The portal's log has the cause."
+)
+
+
+def judge_now(case: Case, at_hand: dict[Region, Scan]) -> None:
+    """For a clinician who is waiting. `at_hand` saves loading scans that are still in memory."""
+    model = loaded(case.version)
+    unread = case.regions.filter(opinion_fields__isnull=True).select_related("image__case")
+    regions = list(unread[:READ_AT_ONCE])
+    for region in regions:
+        opinion_thread.submit(_judge, model, region, at_hand.get(region)).result()
+    _record(case, regions, awaited=True)
+
+
+def judge_in_background(region: Region) -> None:
+    case = region.image.case
+    _judge(loaded(case.version), region, None)
+    _record(case, [region], awaited=False)
+
+
+def give_up_on(region: Region) -> None:
+    region.opinion_fields = FAILED.model_dump(mode="json")
+    _record(region.image.case, [region], awaited=False)
+
+
+def _judge(model: Model, region: Region, scan: Scan | None) -> None:
+    started = time.perf_counter()
+    try:
+        opinion = reading_of(model, region, scan).opinion
+    except Exception:
+        logger.exception("The opinion on %s failed.", region)
+        opinion = FAILED
+    if region.origin == Origin.MARKED and not may_be_marked(model.task):
+        opinion = without_verdict(opinion, "No verdict on a region: this model learnt from whole images.")
+    region.opinion_fields = opinion.model_dump(mode="json")
+    region.score = opinion.abnormal_probability
+    region.seconds = time.perf_counter() - started
+
+
+@transaction.atomic
+def _record(case: Case, regions: Sequence[Region], *, awaited: bool) -> None:
+    # The case may have been deleted, or its regions replaced, while the model was reading.
+    if not Case.objects.filter(id=case.id).exists():
+        return
+    Region.objects.bulk_update(regions, ["opinion_fields", "score", "seconds"])
+    summarise(case)
+    if not case.unread:
+        overlays.queue_usual(case, awaited=awaited)
+    announce(case)

@@ -1,0 +1,36 @@
+"""Who gets the processor first: opinions, then quick jobs, then slow ones."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from enum import IntEnum
+
+#: Torch builds its thread pool and kernel caches for each thread, and every request has a new one.
+opinion_thread = ThreadPoolExecutor(1, "opinions")
+
+_changed = threading.Condition()
+_busy: Counter["Lane"] = Counter()
+
+
+class Lane(IntEnum):
+    OPINION = 0
+    QUICK = 1
+    SLOW = 2
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        with _changed:
+            _busy[self] += 1
+        try:
+            yield
+        finally:
+            with _changed:
+                _busy[self] -= 1
+                _changed.notify_all()
+
+    def give_way(self) -> None:
+        """Wait until every faster lane is empty."""
+        with _changed:
+            _changed.wait_for(lambda: not any(_busy[lane] for lane in Lane if lane < self))

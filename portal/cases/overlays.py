@@ -1,0 +1,90 @@
+"""Queueing overlays, drawing them and checking their faithfulness."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+
+from django.db import transaction
+
+from explain.faithfulness import faithfulness
+from explain.heatmaps import Heatmap, heatmap
+from explain.methods import Method
+from explain.subject import Subject
+from federation.errors import ConferraError
+from portal.cases.consumers import announce
+from portal.cases.models import Case, Overlay, Region, Stage
+from portal.cases.readings import reading_of
+from portal.cases.subjects import subject_of
+from portal.cases.summaries import explained_label
+from portal.registry.versions import loaded
+from portal.web.errors import ConflictError
+
+USUAL = (Method.GRADCAM, Method.SALIENCY, Method.LIME)
+
+
+def queue_usual(case: Case, *, awaited: bool) -> None:
+    """For the region that the case opens on, which changes while a series is still arriving."""
+    lead = case.lead
+    unwanted = Overlay.objects.filter(region__image__case=case, stage=Stage.WAITING, is_awaited=False)
+    unwanted.exclude(region=lead).delete()
+    if label := explained_label(case, lead):
+        rows = [Overlay(region=lead, method=method, label=label, is_awaited=awaited) for method in USUAL]
+        Overlay.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+@transaction.atomic
+def ask_for(case: Case, region: Region, methods: Iterable[str], label: str | None) -> None:
+    """Queue overlays for someone who is waiting. One that failed is tried again."""
+    if (usual_label := explained_label(case, region)) is None:
+        raise ConflictError("This region has no opinion to explain.")
+    labels = case.task.spec.labels
+    if label is not None and label not in labels:
+        raise ConferraError(f"This task has no such label. Its labels: {', '.join(labels)}.")
+    for method in methods:
+        overlay, _ = region.overlays.update_or_create(
+            method=method, label=label or usual_label, defaults={"is_awaited": True}
+        )
+        region.overlays.filter(id=overlay.id, stage=Stage.FAILED).update(stage=Stage.WAITING, attempts=0)
+    announce(case)
+
+
+def advance(overlay: Overlay, pause: Callable[[], None]) -> None:
+    """Draw a waiting overlay, or check a drawn one."""
+    started = time.perf_counter()
+    subject = _subject(overlay, pause)
+    label = overlay.region.image.case.task.spec.labels.index(overlay.label)
+    if overlay.stage == Stage.WAITING:
+        drawn = heatmap(subject, Method(overlay.method), label).to_bytes()
+        _update(overlay, stage=Stage.DRAWN, heatmap=drawn, seconds=time.perf_counter() - started)
+    else:
+        _update(
+            overlay, stage=Stage.DONE, faithfulness=asdict(faithfulness(subject, heatmap_of(overlay), label))
+        )
+
+
+def give_up_on(overlay: Overlay) -> None:
+    """A heatmap whose check failed is still shown, as unchecked."""
+    _update(overlay, stage=Stage.DONE if overlay.is_drawn else Stage.FAILED)
+
+
+def heatmap_of(overlay: Overlay) -> Heatmap:
+    return Heatmap.from_bytes(bytes(overlay.heatmap or b""))
+
+
+def faithfulness_words(overlay: Overlay) -> str:
+    if overlay.faithfulness:
+        return overlay.faithfulness["words"]
+    if overlay.stage == Stage.DONE:
+        return "The faithfulness check failed, so this map may mean nothing."
+    return "Faithfulness has not been checked yet."
+
+
+def _subject(overlay: Overlay, pause: Callable[[], None]) -> Subject:
+    model = loaded(overlay.region.image.case.version)
+    return subject_of(model, reading_of(model, overlay.region), pause)
+
+
+def _update(overlay: Overlay, **fields: object) -> None:
+    # An update, unlike a save, cannot bring back a row that was deleted during the job.
+    Overlay.objects.filter(id=overlay.id).update(attempts=0, **fields)
+    announce(overlay.region.image.case)

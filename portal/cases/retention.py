@@ -1,0 +1,52 @@
+"""Deleting cases for good, on request and when they expire."""
+
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+
+from federation.home import home
+from portal.cases import agreement, readings
+from portal.cases.consumers import announce
+from portal.cases.models import Case, Image, RefusedFile
+
+#: An upload writes its files before its rows, and a batch may still be arriving.
+GRACE = timedelta(hours=1)
+
+
+@transaction.atomic
+def delete_case(case: Case) -> None:
+    announce(case)
+    case.delete()
+    readings.forget()
+    transaction.on_commit(empty_journal)
+
+
+def empty_journal() -> None:
+    """SQLite overwrites deleted rows in the database file, but its log keeps copies until it is cut."""
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def sweep() -> bool:
+    """Delete one expired case or, when there is none, whatever a crash left behind."""
+    oldest_kept = timezone.now() - timedelta(days=settings.CASE_RETENTION_DAYS)
+    with transaction.atomic():
+        if case := Case.objects.filter(created__lt=oldest_kept).first():
+            agreement.keep_counts(case)
+            delete_case(case)
+            return True
+    stale = RefusedFile.objects.filter(created__lt=timezone.now() - GRACE)
+    stale.exclude(batch_key__in=Case.objects.values("batch_key")).delete()
+    _remove_stray_files()
+    return False
+
+
+def _remove_stray_files() -> None:
+    known = {image_id.hex for image_id in Image.objects.values_list("id", flat=True).iterator()}
+    for folder in (home("portal", "scans"), home("portal", "incoming")):
+        for path in folder.iterdir():
+            if path.name not in known and time.time() - path.stat().st_mtime > GRACE.total_seconds():
+                path.unlink()

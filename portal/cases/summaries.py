@@ -1,0 +1,95 @@
+"""From the opinions on a case's regions to what is said of the case."""
+
+from collections import Counter
+
+from federation.models.inference import UNFAMILIAR
+from federation.models.opinion import Opinion, Status
+from portal.cases.models import Case, Kind, Origin, RefusedFile, Region, Urgency
+
+READING = "The model is still reading this case."
+NO_VERDICT = {
+    Kind.SERIES: "No verdict on a series: its slices are only ranked. A low score clears nothing.",
+    Kind.FIELD: "No verdict on a field: its cells are only ranked. A low score clears nothing.",
+}
+
+
+def without_verdict(opinion: Opinion, reason: str) -> Opinion:
+    if opinion.status is Status.DECLINED:
+        return opinion
+    reason = f"{reason} {UNFAMILIAR}" if opinion.unfamiliar else reason
+    withheld = {"status": Status.UNCERTAIN, "reason": reason, "label": None, "statement": None}
+    return opinion.model_copy(update=withheld)
+
+
+def summarise(case: Case) -> None:
+    """Bring the case's derived fields up to date. Call it in the transaction that changed a region."""
+    if case.images.count() > 1:
+        case.kind = Kind.SERIES
+    else:
+        case.kind = Kind.FIELD if case.regions.filter(origin=Origin.CELL).exists() else Kind.IMAGE
+    case.unread = case.regions.filter(opinion_fields__isnull=True).count()
+    opinion = case.lead.opinion
+    if opinion is None or (case.unread and opinion.status is Status.DECLINED):
+        opinion = Opinion(status=Status.UNCERTAIN, reason=READING)
+    elif case.kind != Kind.IMAGE:
+        opinion = without_verdict(opinion, NO_VERDICT[Kind(case.kind)])
+    case.opinion_fields = opinion.model_dump(mode="json")
+    case.score = opinion.abnormal_probability or 0
+    case.urgency = _urgency(case, opinion)
+    case.save(update_fields=["kind", "unread", "opinion_fields", "score", "urgency"])
+
+
+def _urgency(case: Case, opinion: Opinion) -> Urgency:
+    if opinion.status is Status.DECLINED:
+        return Urgency.NOT_JUDGED
+    if opinion.status is Status.OPINION:
+        return Urgency.ABNORMAL if opinion.label in case.task.spec.abnormal else Urgency.NO_SIGN
+    is_over = opinion.probabilities and case.score >= case.version.card.decision.threshold
+    return Urgency.SUSPICIOUS if is_over and not opinion.unfamiliar else Urgency.UNSETTLED
+
+
+def shown_opinion(case: Case, region: Region) -> Opinion | None:
+    """A slice has no verdict. A cell has a label, but no sentence that could pass for the case's."""
+    opinion = region.opinion
+    if opinion is None or case.kind == Kind.IMAGE:
+        return opinion
+    if region.origin == Origin.WHOLE:
+        return without_verdict(opinion, "A slice gets a score, not a verdict.")
+    return opinion.model_copy(update={"statement": None})
+
+
+def explained_label(case: Case, region: Region) -> str | None:
+    """What overlays show unless another label is asked for. For a slice, it is why the slice ranks."""
+    opinion = region.opinion
+    if opinion is None or opinion.probabilities is None:
+        return None
+    if case.kind == Kind.SERIES and region.origin == Origin.WHOLE:
+        return max(case.task.spec.abnormal, key=opinion.probabilities.__getitem__)
+    return opinion.explained_label
+
+
+def skipped(case: Case) -> Counter[str]:
+    """What a ranking leaves out, by reason."""
+    if case.kind == Kind.IMAGE:
+        return Counter()
+    declined = case.regions.filter(opinion_fields__status=Status.DECLINED)
+    reasons = Counter(declined.values_list("opinion_fields__reason", flat=True))
+    cells = sum(case.images.values_list("skipped_cells", flat=True))
+    reasons["Cells that overlap, clump or are cut off by the edge."] = cells
+    if case.series_key:
+        refused = RefusedFile.objects.filter(batch_key=case.batch_key).count()
+        reasons["Files of the same upload that were refused, and may belong to this series."] = refused
+    return +reasons
+
+
+def caveats(case: Case) -> list[str]:
+    sentences = list(case.version.card.caveats)
+    if case.is_synthetic:
+        sentences.append("This is a synthetic image, not a patient's.")
+    if case.kind == Kind.IMAGE and case.lead.origin == Origin.MARKED:
+        sentences.append("Only the marked region was read.")
+    if case.images.filter(times_blacked_out__gt=0).exists():
+        sentences.append("Parts were blacked out, and the model did not see them.")
+    if case.task.live_id != case.version_id:
+        sentences.append("This model version is no longer the live one.")
+    return sentences

@@ -1,0 +1,97 @@
+from uuid import UUID
+
+from django.conf import settings
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from explain.methods import Method
+from explain.overlays import DEFAULT_OPACITY, legend_colours
+from federation.imaging.limits import MAX_FILE_BYTES
+from federation.imaging.zips import MAX_FILES, MAX_UNPACKED_BYTES
+from federation.models.card import RESEARCH_NOTICE
+from portal.accounts.access import for_roles, user_of
+from portal.accounts.models import Role
+from portal.cases import agreement, samples
+from portal.cases.intake import MAX_REGIONS
+from portal.cases.models import Case
+from portal.cases.overlays import USUAL
+from portal.cases.pictures import png_response
+from portal.cases.regions import may_be_marked
+from portal.cases.worklist import worklist
+from portal.registry.models import Task
+
+PAGE_SIZE = 25
+
+
+@for_roles(Role.CLINICIAN)
+def worklist_page(request: HttpRequest) -> HttpResponse:
+    search, order = request.GET.get("search", "")[:200], request.GET.get("order", "urgency")
+    page = Paginator(worklist(user_of(request), search, order), PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "cases/worklist.html", {"page": page, "search": search, "order": order})
+
+
+@for_roles(Role.CLINICIAN)
+def upload_page(request: HttpRequest) -> HttpResponse:
+    context = {
+        "tasks": [(task, samples.offered(task.name)) for task in Task.objects.exclude(live=None)],
+        "max_files": MAX_FILES,
+        "max_file_bytes": MAX_FILE_BYTES,
+        "max_zip_bytes": MAX_UNPACKED_BYTES,
+        "max_regions": MAX_REGIONS,
+        "retention_days": settings.CASE_RETENTION_DAYS,
+    }
+    return render(request, "cases/upload.html", context)
+
+
+@for_roles(Role.CLINICIAN)
+def sample_file(request: HttpRequest, task_name: str, number: int) -> HttpResponse:
+    return HttpResponse(_sample(task_name, number).read(), content_type="application/octet-stream")
+
+
+@for_roles(Role.CLINICIAN)
+def sample_thumbnail(request: HttpRequest, task_name: str, number: int) -> HttpResponse:
+    return png_response(_sample(task_name, number).thumbnail())
+
+
+@for_roles(Role.CLINICIAN)
+def reading_room(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    case = get_object_or_404(Case.objects.visible_to(user_of(request)), id=case_id)
+    task = case.task.spec
+    methods = [
+        {
+            "name": method,
+            "title": method.title_text,
+            "legend": method.legend_text,
+            "colours": legend_colours(method),
+            "is_signed": method.is_signed,
+            "is_usual": method in USUAL,
+        }
+        for method in sorted(Method, key=lambda method: method not in USUAL)
+    ]
+    setup = {
+        "id": case.id,
+        "task": task.model_dump(),
+        "may_be_marked": may_be_marked(task),
+        "methods": methods,
+    }
+    context = {
+        "case": case,
+        "task": task,
+        "setup": setup,
+        "opacity": round(100 * DEFAULT_OPACITY),
+        "notice": RESEARCH_NOTICE,
+    }
+    return render(request, "cases/room.html", context)
+
+
+@for_roles(Role.ADMIN)
+def agreement_page(request: HttpRequest) -> HttpResponse:
+    return render(request, "cases/agreement.html", {"histories": agreement.histories()})
+
+
+def _sample(task_name: str, number: int) -> samples.Sample:
+    try:
+        return samples.offered(task_name)[number]
+    except IndexError:
+        raise Http404 from None
