@@ -1,15 +1,32 @@
-"""Operations on N x C x H x W tensors that the methods share."""
+"""Smoothing, for images and for maps alike: the last two dimensions are H x W."""
 
 import torch
 from torch import Tensor
 
-
-def blur(images: Tensor, share: float) -> Tensor:
-    """A Gaussian blur whose deviation is a share of each side. It keeps the borders' brightness."""
-    height, width = images.shape[-2:]
-    return _smoother(height, share).to(images) @ images @ _smoother(width, share).to(images).T
+#: As a share of the image's side. Single pixels cannot be seen in an overlay.
+SPOT = 0.012
 
 
-def _smoother(length: int, share: float) -> Tensor:
+def blur(planes: Tensor, deviation: float) -> Tensor:
+    """A Gaussian blur, its deviation a share of each side, with zeros beyond the borders."""
+    height, width = planes.shape[-2:]
+    return _gaussians(height, deviation).to(planes) @ planes @ _gaussians(width, deviation).to(planes)
+
+
+def legible(attributions: Tensor) -> Tensor:
+    """Per-pixel attributions as spots that rise above the typical pixel, in the same order.
+
+    A few gradients are often ten times the rest. They are capped softly, or nothing else would show.
+    """
+    spots = blur(attributions, SPOT)
+    spots = (spots - spots.median().relu()).relu()
+    cap = torch.maximum(spots.quantile(0.99), spots.max() / 5)
+    return (spots / cap).tanh() if cap > 0 else spots
+
+
+def _gaussians(length: int, deviation: float) -> Tensor:
     places = torch.arange(length) / length
-    return (-0.5 * ((places[:, None] - places) / share).square()).softmax(dim=1)
+    deviations = (places[:, None] - places).abs() / deviation
+    # Cut off, because the far tails would be denormal numbers, which are slow to multiply.
+    weights = (-0.5 * deviations.square()).exp().where(deviations < 4, 0)
+    return weights / weights[length // 2].sum()

@@ -32,13 +32,13 @@ _TITLES = {
     Method.LIME: "LIME",
 }
 _LEGENDS = {
-    Method.GRADCAM: "Brighter areas did more to support this label; they are coarse and not a lesion's outline.",
+    Method.GRADCAM: "Brighter areas did more to support this label; they are not a lesion's outline.",
     Method.SALIENCY: (
         "Brighter spots are where a small change would most move the score, up or down; "
         "they are not a lesion's outline."
     ),
     Method.SMOOTHGRAD: (
-        "Brighter areas are where small changes consistently move the score, up or down; "
+        "Brighter areas are where small changes would on average most move the score, up or down; "
         "they are not a lesion's outline."
     ),
     Method.INTEGRATED_GRADIENTS: (

@@ -3,18 +3,17 @@
 from captum.attr import Saliency
 from torch import Tensor
 
-from explain.filters import blur
+from explain.filters import legible
 from explain.subject import Subject
-
-#: Single pixels cannot be seen in an overlay, and one outlier would set the whole scale.
-SPOT = 0.01
 
 
 def attribute(subject: Subject, label: int) -> Tensor:
-    return blur(sensitivity(subject, subject.image, label)[0], SPOT)
+    return legible(sensitivity(subject, subject.image, label)[0])
 
 
 def sensitivity(subject: Subject, images: Tensor, label: int) -> Tensor:
-    """N x H x W, for one small batch."""
+    """N x H x W, for one small batch of images like the subject's."""
     explainer = Saliency(lambda batch: subject.evidence(batch, label))
-    return explainer.attribute(images.detach().requires_grad_()).amax(dim=1)
+    gradients = explainer.attribute(images.detach().requires_grad_(), abs=False)
+    # A grey image's channels can only move together, so sensitivity to colour is beside the point.
+    return gradients.sum(dim=1).abs() if subject.is_grey else gradients.abs().amax(dim=1)

@@ -27,6 +27,10 @@ class Subject:
     #: Called before every batch. It may block, to let more urgent work go first.
     pause: Callable[[], None] = no_pause
 
+    @property
+    def is_grey(self) -> bool:
+        return bool((self.image == self.image[:, :1]).all())
+
     def evidence(self, images: Tensor, label: int) -> Tensor:
         """The label's log-odds for one small batch, with gradients."""
         self.pause()
