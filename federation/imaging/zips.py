@@ -43,7 +43,7 @@ def files_in_zip(file: IO[bytes]) -> Iterator[bytes | UnreadableImageError]:
 
 
 class _Metered:
-    """A file that refuses to give more than an allowance, so that a huge index is never parsed."""
+    """`ZipFile` takes the index in one read. Refusing that read spares parsing a huge one."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -56,8 +56,9 @@ def secondary_capture(report: Report, original: bytes | None) -> bytes:
         **_series(report, study, _CAPTURE_SERIES, "image"),
     )
     # highdicom insists on an orientation, but a sheet of panels has none and a viewer would label its edges.
-    capture.PatientOrientation = None
-    capture.Laterality = None
+    capture.PatientOrientation = []
+    # Present but empty means unknown; it may be absent only for a body part known to be unpaired.
+    capture.Laterality = ""
     comments = [*wording.notices(report), wording.UNVERIFIED, f"Model version {report.model_version}."]
     capture.ImageComments = plain(" ".join(comments))
     if study.source:
@@ -66,10 +67,11 @@ def secondary_capture(report: Report, original: bytes | None) -> bytes:
 
 
 def _series(report: Report, study: Study, number: int, kind: str) -> dict[str, Any]:
+    name = f"synthetic {kind}" if report.synthetic else kind
     return {
         "series_instance_uid": stable_uid(report, f"{kind} in {study.uid}"),
         "series_number": number,
-        "series_description": f"Conferra {'synthetic ' * report.synthetic}{kind}: research, not a medical device",
+        "series_description": f"Conferra {name}: research, not a medical device",
         # Always new: a review or an overlay may have been added, and archives ignore a UID that they know.
         "sop_instance_uid": generate_uid(prefix=None),
         "instance_number": 1,

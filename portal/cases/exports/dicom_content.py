@@ -10,6 +10,7 @@ from highdicom.sr import (
     NumContentItem,
     TextContentItem,
 )
+from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from portal.cases.exports import wording
@@ -19,39 +20,36 @@ from portal.cases.exports.report import Ranked, Report
 #: For what the standard has no code for. PS3.16 keeps designators that start with 99 for private use.
 PRIVATE_SCHEME = "99CONFERRA"
 
-# Written out because pydicom's code dictionary takes most of a second to import.
-_ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
-_ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
-_COMMENT = Code("121106", "DCM", "Comment")
-_CONCLUSION = Code("121077", "DCM", "Conclusion")
-_FINDING = Code("121071", "DCM", "Finding")
-_PROBABILITY = Code("122157", "DCM", "Probability")
-_SOURCE = Code("121112", "DCM", "Source of Measurement")
-_PERCENT = Code("%", "UCUM", "percent")
-
 
 def content_tree(report: Report, source: Source | None) -> ContainerContentItem:
     is_ranking = bool(report.ranking)
     scored = _private("RANKED", "Ranked slice or cell") if is_ranking else _private("LABEL", "Possible label")
     lines = [
         *((_private("NOTICE", "Notice"), notice) for notice in wording.notices(report)),
-        (_ALGORITHM_NAME, "Conferra"),
-        (_ALGORITHM_VERSION, report.model_version),
+        (codes.DCM.AlgorithmName, "Conferra"),
+        (codes.DCM.AlgorithmVersion, report.model_version),
         (_private("CASE", "Case"), report.case_id),
         (_private("TASK", "Task"), report.task_title),
         (_private("STATUS", "Status"), wording.standing(report)),
-        (_CONCLUSION, report.headline),
-        (_FINDING, "" if is_ranking else report.label or ""),
+        (codes.DCM.Conclusion, report.headline),
+        (codes.DCM.Finding, "" if is_ranking else report.label or ""),
     ]
     remarks = [
-        *((_COMMENT, note) for note in [wording.coverage(report), *wording.notes(report)]),
+        *((codes.DCM.Comment, note) for note in [wording.coverage(report), *wording.notes(report)]),
         *((_private("HEATMAP", "Heatmap"), f"{each.title}. {each.faithfulness}") for each in report.overlays),
         (_private("REVIEW", "Clinician's review"), wording.agreement(report)),
         (_private("NOTE", "Clinician's note"), report.clinician_note),
     ]
     items = [*_texts(lines), *(_score(scored, row) for row in wording.scores(report)), *_texts(remarks)]
     if source:
-        items.append(ImageContentItem(_SOURCE, source.sop_class, source.sop_instance, None, None, "CONTAINS"))
+        items.append(
+            ImageContentItem(
+                codes.DCM.SourceOfMeasurement,
+                source.sop_class,
+                source.sop_instance,
+                relationship_type="CONTAINS",
+            )
+        )
     root = ContainerContentItem(_private("REPORT", "Research second opinion"), is_content_continuous=False)
     root.ContentSequence = ContentSequence(items)
     return root
@@ -78,6 +76,8 @@ def _score(name: Code, row: Ranked) -> ContentItem:
     item = TextContentItem(name, plain(row.name), "CONTAINS")
     # Viewers print the number as it is, and no model is certain.
     percent = min(max(round(100 * float(row.score), 1), 0.1), 99.9)
-    probability = NumContentItem(_PROBABILITY, percent, _PERCENT, relationship_type="HAS PROPERTIES")
+    probability = NumContentItem(
+        codes.DCM.Probability, percent, codes.UCUM.Percent, relationship_type="HAS PROPERTIES"
+    )
     item.ContentSequence = ContentSequence([probability])
     return item

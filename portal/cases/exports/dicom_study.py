@@ -7,6 +7,7 @@ from datetime import UTC
 from typing import NamedTuple
 
 from pydicom.charset import python_encoding
+from pydicom.uid import UID
 from pydicom.valuerep import DA, TM
 
 from federation.errors import ConferraError
@@ -16,7 +17,7 @@ from federation.imaging.reader import read_image
 from portal.cases.exports.report import Report
 
 _NAMESPACE = uuid.UUID("5b0f6f0e-7c0b-4f5e-9d53-2f6c1f0a8e41")
-#: What an archive matches on. It may overwrite its own record with ours, so the description comes too.
+#: What an archive matches on, and shows in its list of studies.
 _COPIED_TEXT = (
     "PatientName",
     "PatientID",
@@ -74,7 +75,7 @@ def _study_of(original: bytes) -> Study:
     read_image(original)
     tags = FrameTags(parse(original), 0)
     study, *source = (
-        _required(tags, keyword)
+        _uid(tags, keyword)
         for keyword in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
     )
     attributes = {keyword: _text(tags, keyword) for keyword in _COPIED_TEXT} | {
@@ -91,10 +92,14 @@ def _text(tags: FrameTags, keyword: str) -> str:
     return "\\".join(map(str, tags.values(keyword)))
 
 
-def _required(tags: FrameTags, keyword: str) -> str:
-    if value := _text(tags, keyword):
+def _uid(tags: FrameTags, keyword: str) -> str:
+    """A malformed UID would make the export invalid, and a mended one would name something else."""
+    value = _text(tags, keyword)
+    if UID(value).is_valid and value.startswith(("0.", "1.", "2.")):
         return value
-    raise ConferraError(f"The original has no {keyword}, so nothing can refer to it. Export without it.")
+    raise ConferraError(
+        f"The original has no valid {keyword}, so nothing can refer to it. Export without it."
+    )
 
 
 def _moment(tags: FrameTags, keyword: str, kind: type[DA | TM], separators: str) -> str:

@@ -10,10 +10,7 @@ from reportlab.pdfbase.ttfonts import TTFontFile
 REGULAR = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 BOLD = REGULAR.with_name("DejaVuSans-Bold.ttf")
 
-CODES_EXPLAINED = (
-    "Characters that cannot be printed here are given by their Unicode numbers, in square brackets. "
-    "The case's page shows them as typed."
-)
+CODES_EXPLAINED = "Characters that cannot be printed here are given by their Unicode numbers, in brackets."
 # The font has Arabic and Hebrew letters, but they would be set unjoined and from left to right.
 _RIGHT_TO_LEFT = ("R", "AL", "AN")
 

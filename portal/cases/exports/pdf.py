@@ -1,6 +1,7 @@
 """A case as a PDF, to print or file."""
 
 import threading
+from collections.abc import Sequence
 from io import BytesIO
 from itertools import zip_longest
 from xml.sax.saxutils import escape
@@ -106,7 +107,7 @@ def _pictures(report: Report) -> list[Flowable]:
     cells = [_panel(panel, side) for panel in panels(report, round(side * _PIXELS_PER_POINT))]
     story: list[Flowable] = []
     for row in zip_longest(*[iter(cells)] * across, fillvalue=""):
-        grid = _table([list(row)], [side + _GAP] * (across - 1) + [side], split=False)
+        grid = _table([row], [side + _GAP] * (across - 1) + [side], split=False)
         grid.setStyle([("RIGHTPADDING", (0, 0), (-2, -1), _GAP), ("RIGHTPADDING", (-1, 0), (-1, -1), 0)])
         story += [Spacer(0, _GAP), grid]
     return story
@@ -136,7 +137,7 @@ def _text(text: str, style: ParagraphStyle = _BODY) -> Paragraph:
     return Paragraph(escape(lettering.printable(text)).replace("\n", "<br/>"), style)
 
 
-def _table(rows: list[list[object]], widths: list[float], *, split: bool = True) -> Table:
+def _table(rows: Sequence[Sequence[object]], widths: list[float], *, split: bool = True) -> Table:
     everywhere = ((0, 0), (-1, -1))
     style = [
         ("FONTNAME", *everywhere, "DejaVu"),

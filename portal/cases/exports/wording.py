@@ -1,5 +1,7 @@
 """The words that all exports share, so that they cannot disagree."""
 
+import re
+
 from federation.models.card import RESEARCH_NOTICE
 from federation.models.opinion import Status
 from portal.cases.exports.report import Ranked, Report
@@ -8,6 +10,7 @@ SYNTHETIC_NOTICE = "Synthetic: made with drawn images for a demonstration. It sa
 UNVERIFIED = "Preliminary and unverified."
 RANKS_SHOWN = 10
 
+_ROUNDED_TO_CERTAINTY = re.compile(r"(?<![\d.,<>])(100|0)(\.0+)?%")
 _STANDINGS = {
     Status.OPINION: "Second opinion",
     Status.UNCERTAIN: "Uncertain: no verdict",
@@ -29,7 +32,8 @@ def notices(report: Report) -> list[str]:
 
 def notes(report: Report) -> list[str]:
     """Without the notices, which every export puts first."""
-    return [note for note in report.notes if note.strip() and note not in notices(report)]
+    kept = (note for note in report.notes if note.strip() and note not in notices(report))
+    return [_ROUNDED_TO_CERTAINTY.sub(lambda match: percent(float(match[1]) / 100), note) for note in kept]
 
 
 def standing(report: Report) -> str:
@@ -41,7 +45,7 @@ def standing(report: Report) -> str:
 def scores(report: Report) -> list[Ranked]:
     """The top of the ranking, or else every label's probability; highest first."""
     rows = report.ranking or [Ranked(*row) for row in (report.probabilities or {}).items()]
-    ordered = sorted((Ranked(*row) for row in rows), key=lambda row: -row.score)
+    ordered = sorted(rows, key=lambda row: -row.score)
     return ordered[:RANKS_SHOWN] if report.ranking else ordered
 
 
@@ -58,6 +62,6 @@ def coverage(report: Report) -> str:
 
 
 def agreement(report: Report) -> str:
-    return {True: "The clinician agrees.", False: "The clinician disagrees.", None: "Not reviewed yet."}[
-        report.agrees
-    ]
+    if report.agrees is None:
+        return "Not reviewed yet."
+    return "The clinician agrees." if report.agrees else "The clinician disagrees."
