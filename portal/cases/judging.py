@@ -20,8 +20,9 @@ from portal.registry.versions import loaded
 
 logger = logging.getLogger(__name__)
 
-#: A request waits for this many opinions. The rest of a larger case follow in the background.
+#: A request waits for this many scores, or this long. The rest of a large case follow in the background.
 READ_AT_ONCE = 12
+PATIENCE_SECONDS = 10
 FAILED = Opinion(
     status=Status.DECLINED, reason="The model failed on this image. The portal's log has the cause."
 )
@@ -31,9 +32,13 @@ def judge_now(case: Case, at_hand: dict[Region, Scan]) -> None:
     """For a clinician who is waiting. `at_hand` saves loading scans that are still in memory."""
     model = loaded(case.version)
     unread = case.regions.filter(opinion_fields__isnull=True).select_related("image__case")
-    regions = list(unread[:READ_AT_ONCE])
-    for region in regions:
+    regions: list[Region] = []
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    for region in unread:
         opinion_thread.submit(_judge, model, region, at_hand.get(region)).result()
+        regions.append(region)
+        if sum(not each.is_declined for each in regions) == READ_AT_ONCE or time.monotonic() > deadline:
+            break
     _record(case, regions, awaited=True)
 
 
@@ -69,6 +74,6 @@ def _record(case: Case, regions: Sequence[Region], *, awaited: bool) -> None:
         return
     Region.objects.bulk_update(regions, ["opinion_fields", "score", "seconds"])
     summarise(case)
-    if not case.unread:
+    if not case.unread and case.opinion.probabilities:
         overlays.queue_usual(case, awaited=awaited)
     announce(case)

@@ -37,7 +37,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
             cases = cases.filter(
                 models.Q(reference__icontains=word)
                 | models.Q(note__icontains=word)
-                | models.Q(id__istartswith=word)
+                | models.Q(id__istartswith=word.removeprefix("case-"))
                 | models.Q(task__name__icontains=word)
                 | models.Q(opinion_fields__label__iexact=word)
                 | models.Q(opinion_fields__status__iexact=word)

@@ -20,7 +20,7 @@ def report_of(case: Case) -> report.Report:
         raise ConflictError(f"{summaries.READING} Export it when that has finished.")
     lead, opinion, card = case.lead, case.opinion, case.version.card
     scan, label = scans.load(lead.image), summaries.explained_label(case, lead)
-    ranking = [] if case.kind == Kind.IMAGE else _ranking(case)
+    ranking = _ranking(case) if case.kind != Kind.IMAGE and opinion.probabilities else []
     shown = [f"The pictures show {ranking[0].name.lower()}, which ranks first."] if ranking else []
     return report.Report(
         case_id=str(case.id),

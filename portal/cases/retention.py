@@ -1,7 +1,9 @@
 """Deleting cases for good, on request and when they expire."""
 
 import time
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -46,7 +48,9 @@ def sweep() -> bool:
 
 def _remove_stray_files() -> None:
     known = {image_id.hex for image_id in Image.objects.values_list("id", flat=True).iterator()}
-    for folder in (home("portal", "scans"), home("portal", "incoming")):
-        for path in folder.iterdir():
-            if path.name not in known and time.time() - path.stat().st_mtime > GRACE.total_seconds():
+    strays = [path for path in home("portal", "scans").iterdir() if path.name not in known]
+    for path in [*strays, *Path(settings.FILE_UPLOAD_TEMP_DIR).glob("*.upload*")]:
+        # An upload that is under way renames and removes its own files.
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > GRACE.total_seconds():
                 path.unlink()

@@ -7,6 +7,7 @@ from federation.models.opinion import Opinion, Status
 from portal.cases.models import Case, Kind, Origin, RefusedFile, Region, Urgency
 
 READING = "The model is still reading this case."
+NOT_A_FIELD = "Most of what was found in this image does not look like the cells that the model knows."
 NO_VERDICT = {
     Kind.SERIES: "No verdict on a series: its slices are only ranked. A low score clears nothing.",
     Kind.FIELD: "No verdict on a field: its cells are only ranked. A low score clears nothing.",
@@ -31,12 +32,19 @@ def summarise(case: Case) -> None:
     opinion = case.lead.opinion
     if opinion is None or (case.unread and opinion.status is Status.DECLINED):
         opinion = Opinion(status=Status.UNCERTAIN, reason=READING)
+    elif case.kind == Kind.FIELD and opinion.probabilities and _is_mostly_declined(case):
+        opinion = Opinion(status=Status.DECLINED, reason=NOT_A_FIELD)
     elif case.kind != Kind.IMAGE:
         opinion = without_verdict(opinion, NO_VERDICT[Kind(case.kind)])
     case.opinion_fields = opinion.model_dump(mode="json")
     case.score = opinion.abnormal_probability or 0
     case.urgency = _urgency(case, opinion)
     case.save(update_fields=["kind", "unread", "opinion_fields", "score", "urgency"])
+
+
+def _is_mostly_declined(case: Case) -> bool:
+    """A photo breaks into dozens of patches, and one of them may pass for a cell."""
+    return 2 * case.regions.filter(opinion_fields__status=Status.DECLINED).count() > case.regions.count()
 
 
 def _urgency(case: Case, opinion: Opinion) -> Urgency:
@@ -76,10 +84,12 @@ def skipped(case: Case) -> Counter[str]:
     reasons = Counter(declined.values_list("opinion_fields__reason", flat=True))
     cells = sum(case.images.values_list("skipped_cells", flat=True))
     reasons["Cells that overlap, clump or are cut off by the edge."] = cells
-    if case.series_key:
-        refused = RefusedFile.objects.filter(batch_key=case.batch_key).count()
-        reasons["Files of the same upload that were refused, and may belong to this series."] = refused
+    reasons["Files of the same upload that were refused, and may belong to this series."] = _refused(case)
     return +reasons
+
+
+def _refused(case: Case) -> int:
+    return RefusedFile.objects.filter(batch_key=case.batch_key).count() if case.series_key else 0
 
 
 def caveats(case: Case) -> list[str]:
@@ -88,6 +98,8 @@ def caveats(case: Case) -> list[str]:
         sentences.append("This is a synthetic image, not a patient's.")
     if case.kind == Kind.IMAGE and case.lead.origin == Origin.MARKED:
         sentences.append("Only the marked region was read.")
+    if case.kind == Kind.IMAGE and _refused(case):
+        sentences.append("Only this slice was read. Refused files of the same upload may be other slices.")
     if case.images.filter(times_blacked_out__gt=0).exists():
         sentences.append("Parts were blacked out, and the model did not see them.")
     if case.task.live_id != case.version_id:

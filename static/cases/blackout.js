@@ -20,7 +20,7 @@ byId("blackout-undo").addEventListener("click", () => setBoxes(stage.blackBoxes.
 export function askForBoxes(scan, others = "") {
   say(byId("blackout-others"), others);
   byId("blackout-every").parentElement.hidden = !others;
-  byId("blackout-every").checked = true;
+  byId("blackout-every").checked = false;
   dialog.returnValue = "";
   dialog.showModal();
   stage.show(scan);
@@ -29,7 +29,7 @@ export function askForBoxes(scan, others = "") {
   setBoxes([]);
   return new Promise((resolve) => {
     dialog.onclose = () => {
-      const everyImage = Boolean(others) && byId("blackout-every").checked;
+      const everyImage = byId("blackout-every").checked;
       resolve(dialog.returnValue === "apply" ? { boxes: stage.blackBoxes.map(boxText), everyImage } : null);
       stage.show(null);
     };

@@ -9,8 +9,8 @@ function stateOf({ overlay, layer, hasFailed }) {
 }
 
 function checkOf({ overlay }) {
-  if (!overlay.faithfulness) return "unchecked";
-  return overlay.faithfulness.better_than_chance ? "better than chance" : "no better than chance";
+  if (!overlay.faithfulness) return "map unchecked";
+  return overlay.faithfulness.better_than_chance ? "map beats chance" : "map no better than chance";
 }
 
 export function captionOf(map, label) {

@@ -79,6 +79,13 @@ export function followKeys(stage) {
   let anchor = null;
 
   stage.surface.addEventListener("keydown", (event) => {
+    const step = { PageUp: -1, PageDown: 1 }[event.key];
+    if (!step || !stage.isStack) return;
+    event.preventDefault();
+    stage.tell("step", step);
+  });
+
+  stage.surface.addEventListener("keydown", (event) => {
     const arrow = ARROWS[event.key];
     const isEnter = event.key === "Enter" && stage.isDrawingTool;
     if (!stage.scan || event.altKey || event.ctrlKey || event.metaKey || !(arrow || isEnter)) return;

@@ -6,17 +6,19 @@ const INK = "#ffd166";
 const SIDES = ["left", "right", "top", "bottom"];
 
 export class Pane {
-  // `layer` is a heatmap, stretched over `box`.
-  content = { caption: "", layer: null, box: null };
+  // { caption, layer, box }, where the layer is a heatmap to be stretched over the box.
+  content = {};
 
   constructor(stage) {
     this.stage = stage;
     this.canvas = element("canvas");
     this.caption = element("span", { className: "caption" });
     this.edges = SIDES.map((side) => element("span", { className: `edge at-${side}` }));
-    this.node = element("div", { className: "pane" }, this.canvas, this.caption, ...this.edges);
+    this.frame = element("div", { className: "frame" }, this.canvas, ...this.edges);
+    // The caption lies above the image, where it cannot hide a side marker.
+    this.node = element("div", { className: "pane" }, this.caption, this.frame);
     this.resizes = new ResizeObserver(() => stage.redraw());
-    this.resizes.observe(this.node);
+    this.resizes.observe(this.frame);
   }
 
   remove() {
@@ -28,7 +30,7 @@ export class Pane {
   get scale() {
     const { scan, view } = this.stage;
     const aspect = aspectOf(scan);
-    const fit = Math.min(this.node.clientWidth / scan.width, this.node.clientHeight / (scan.height * aspect));
+    const fit = Math.min(this.frame.clientWidth / scan.width, this.frame.clientHeight / (scan.height * aspect));
     return { x: fit * view.zoom, y: fit * view.zoom * aspect };
   }
 
@@ -40,7 +42,7 @@ export class Pane {
 
   #toScreen({ x, y }) {
     const { scale, stage: { view } } = this;
-    return [this.node.clientWidth / 2 + (x - view.x) * scale.x, this.node.clientHeight / 2 + (y - view.y) * scale.y];
+    return [this.frame.clientWidth / 2 + (x - view.x) * scale.x, this.frame.clientHeight / 2 + (y - view.y) * scale.y];
   }
 
   #rectangle(box) {
@@ -50,9 +52,9 @@ export class Pane {
   draw() {
     const { scan, picture, opacity, outlines, blackBoxes } = this.stage;
     const { caption, layer, box } = this.content;
-    this.canvas.width = this.node.clientWidth * devicePixelRatio;
-    this.canvas.height = this.node.clientHeight * devicePixelRatio;
-    say(this.caption, caption);
+    this.canvas.width = this.frame.clientWidth * devicePixelRatio;
+    this.canvas.height = this.frame.clientHeight * devicePixelRatio;
+    this.caption.textContent = caption ?? "Image";
     SIDES.forEach((side, index) => say(this.edges[index], scan?.edges?.[index]));
     if (!scan) return;
     const pen = this.canvas.getContext("2d");
@@ -93,11 +95,11 @@ export class Pane {
 
   #drawScaleBar(pen) {
     const perMillimetre = this.scale.x / this.stage.scan.spacing_mm[1];
-    const longest = this.node.clientWidth / 4 / perMillimetre;
+    const longest = this.frame.clientWidth / 4 / perMillimetre;
     const power = 10 ** Math.floor(Math.log10(longest));
     const length = [5, 2, 1].map((digit) => digit * power).find((each) => each <= longest);
     if (!length) return;
-    const y = this.node.clientHeight - 10;
+    const y = this.frame.clientHeight - 10;
     line(pen, [10, y], [10 + length * perMillimetre, y], "#fff");
     write(pen, `${Number(length.toPrecision(1))} mm`, 10, y - 7);
   }
@@ -123,8 +125,8 @@ function cross(pen, [x, y], size) {
 
 function write(pen, text, x, y) {
   Object.assign(pen, { font: "600 13px system-ui", strokeStyle: "#000", lineWidth: 3, fillStyle: "#fff" });
-  const left = Math.min(x, pen.canvas.clientWidth - pen.measureText(text).width - 4);
-  if (x > pen.canvas.clientWidth) return;
+  const room = pen.canvas.clientWidth;
+  const left = x > room ? x : Math.min(x, room - pen.measureText(text).width - 4);
   pen.strokeText(text, left, y);
   pen.fillText(text, left, y);
 }

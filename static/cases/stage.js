@@ -1,9 +1,9 @@
 // An image under a clinician's hands: its window, zoom and measurements, shown in one or more panes.
-// Events: "box" when one has been drawn, "point" for a click, "step" for the wheel over a stack.
-import { clamp, say } from "./dom.js";
+// Events: "box" when one has been drawn, "point" for a click, "step" to move through a stack.
+import { clamp } from "./dom.js";
 import { followKeys, followPointers } from "./gestures.js";
 import { Pane } from "./pane.js";
-import { boxBetween, lengthText, paint } from "./scan.js";
+import { boxBetween, paint } from "./scan.js";
 import { bindTools, showTools } from "./tools.js";
 
 const ZOOM_RANGE = [0.5, 60];
@@ -145,8 +145,6 @@ export class Stage extends EventTarget {
       if (this.scan) this.currentPicture();
       for (const pane of this.panes) pane.draw();
       showTools(this);
-      const measured = this.ruler && `Ruler: ${lengthText(this.scan, this.ruler.from, this.ruler.to)}`;
-      say(this.root.querySelector(".measured"), measured);
     });
   }
 

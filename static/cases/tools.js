@@ -1,5 +1,6 @@
 // The controls of templates/cases/parts/tools.html and readout.html.
 import { say } from "./dom.js";
+import { lengthText } from "./scan.js";
 
 const ZOOM_STEP = 1.4;
 
@@ -30,7 +31,7 @@ export function bindTools(stage) {
 }
 
 export function showTools(stage) {
-  const { root, scan } = stage;
+  const { root, scan, ruler } = stage;
   for (const button of root.querySelectorAll("[data-tool]")) button.ariaPressed = button.dataset.tool === stage.tool;
   root.querySelector("[data-action=invert]").ariaPressed = stage.isInverted;
   stage.surface.dataset.using = stage.tool;
@@ -43,6 +44,7 @@ export function showTools(stage) {
   presets.hidden = !scan.is_hounsfield;
   presets.value = stage.window === scan.window ? "" : `${stage.window.centre} ${stage.window.width}`;
   if (presets.selectedIndex < 0) presets.value = "custom";
+  say(root.querySelector(".measured"), ruler && `Ruler: ${lengthText(scan, ruler.from, ruler.to)}`);
   const side = { L: "Left side", R: "Right side" }[scan.laterality];
   const unoriented = !scan.edges && !scan.is_colour && "Left and right are not recorded";
   const facts = [scan.modality, scan.view, side, unoriented, `${scan.width} × ${scan.height}`];

@@ -15,7 +15,7 @@ class Delivery {
   order = { task: form.elements.task.value, reference: form.elements.reference.value };
   batch = crypto.randomUUID();
   cases = new Map();
-  // { file, name, reason, needsBlackingOut }
+  // { file, name, reason, needsBlackingOut, isUnsent }
   refused = [];
 
   constructor(files) {
@@ -90,13 +90,14 @@ async function work(delivery, step) {
   byId("results").focus();
 }
 
-function refusalRow(delivery, { file, name, reason, needsBlackingOut }) {
-  const onclick = () => work(delivery, () => delivery.blackOut(file));
+function refusalRow(delivery, { file, name, reason, needsBlackingOut, isUnsent }) {
+  const button = (text, step) => element("button", { type: "button", onclick: () => work(delivery, step) }, text);
   return element(
     "li",
     {},
     element("span", {}, name, element("span", { className: "problem" }, reason)),
-    needsBlackingOut && element("button", { type: "button", onclick }, "Black out the text"),
+    needsBlackingOut && button("Black out the text", () => delivery.blackOut(file)),
+    isUnsent && button("Send as it is", () => delivery.send([file])),
   );
 }
 
@@ -114,7 +115,7 @@ function receive(given) {
   work(delivery, async () => {
     if (!form.elements.check.checked) return delivery.send(files);
     const reason = "Waiting for you to check it for names.";
-    delivery.refused = files.map((file) => ({ file, name: file.name, reason, needsBlackingOut: true }));
+    delivery.refused = files.map((file) => ({ file, name: file.name, reason, needsBlackingOut: true, isUnsent: true }));
     return delivery.blackOut(files[0]);
   });
 }
