@@ -52,7 +52,7 @@ class Simulation:
         patients, pictures = {s.patient for s in samples}, {s.picture for s in samples}
         if seen := sum(sample.patient in patients or sample.picture in pictures for sample in unseen):
             self.report(
-                f"{seen} test images or their patients are in the training folder too, which flatters the test."
+                f"{seen} test images or their patients are also in training, which flatters the test."
             )
         return samples, unseen
 
@@ -62,8 +62,10 @@ class Simulation:
         strategy = strategy_for(self.plan)
         step: Step | Bundle = strategy.begin(self._pretrained)
         held: dict[int, Tensors] = {}
+        loaded: Tensors | None = None
         while isinstance(step, Step):
-            backbone = self._backbone(step.backbone)
+            if step.backbone is not loaded:
+                loaded, backbone = step.backbone, self._backbone(step.backbone)
             total = Total(step.request.blank(self.plan))
             members = invited(self.plan, step, range(len(shares)), quorum=1)
             for position, hospital in enumerate(members):
@@ -86,11 +88,13 @@ class Simulation:
 
     def test(self, bundle: Bundle, samples: Sequence[Sample]) -> Summary:
         """Score every image with the finished model, whatever its gate would say."""
-        site = Site(self.plan, samples, self._backbone(bundle.weights.backbone), self.cache, self.progress)
-        head = bundle.weights.head
-        logits = head.spread.standardise(site.features(samples)) @ head.weight.T + head.bias
+        logits = bundle.weights.head.logits(self.features(bundle, samples))
         no_distances = torch.empty(len(samples), 0)
         return summarise(self.plan.task, logits, labels_of(samples), no_distances, count_patients(samples))
+
+    def features(self, bundle: Bundle, samples: Sequence[Sample]) -> torch.Tensor:
+        backbone = self._backbone(bundle.weights.backbone)
+        return Site(self.plan, samples, backbone, self.cache, self.progress).features(samples)
 
     def _backbone(self, tensors: Tensors) -> GlobalBackbone:
         frozen = all(tensors[name] is tensor for name, tensor in self._pretrained.items())

@@ -24,8 +24,6 @@ class Summary(Message):
     scores: Tensor
     #: Truly abnormal or not x bin of the probability of any abnormal label.
     abnormal_scores: Tensor
-    #: Wrong or right x bin of the likeliest label's probability.
-    top_scores: Tensor
     #: For each tenth of confidence, the sum of (right - confidence).
     calibration_gaps: Tensor
     #: Level of the gate x bin of distance.
@@ -53,7 +51,6 @@ def summarise(task: Task, logits: Tensor, labels: Tensor, distances: Tensor, pat
         abnormal_scores=_tally(
             (2, SCORE_BINS), abnormal[labels].long(), _bin(probabilities[:, abnormal].sum(1))
         ),
-        top_scores=_tally((2, SCORE_BINS), right, _bin(confidence)),
         calibration_gaps=torch.zeros(CONFIDENCE_BINS).double().index_add(0, tenth, right - confidence),
         distances=_tally((len(levels), len(DISTANCE_EDGES) + 1), levels, _bin(distances, DISTANCE_EDGES)),
     )

@@ -109,7 +109,7 @@ class Backbone(nn.Module):
         with torch.device("meta"):
             backbone = cls(name)
         backbone.load_state_dict(tensors, assign=True)
-        return backbone
+        return backbone.to(best_device())
 
     @classmethod
     @cache

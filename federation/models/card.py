@@ -36,11 +36,10 @@ class Cohort(BaseModel):
 
 
 class Calibration(BaseModel):
-    """A record: the head's weights already hold the temperature and the cohort's prevalence."""
+    """A record: the head's weights already hold the calibration and the cohort's prevalence."""
 
     model_config = ConfigDict(frozen=True)
 
-    temperature: float
     expected_error: float
 
 

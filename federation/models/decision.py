@@ -18,6 +18,8 @@ HIGHEST_THRESHOLD = 0.25
 LEAST_CONFIDENCE = 0.9
 #: Held-out verdicts must be right this often, so that new patients' still reach 95%.
 HELD_OUT_PRECISION = 0.975
+#: Fewer right verdicts than this say too little about that precision.
+LEAST_VERDICTS = 10
 
 
 class DecisionRule(BaseModel):
@@ -30,8 +32,8 @@ class DecisionRule(BaseModel):
     specificity: float | None
     #: A label stays in play with at least this probability (Mondrian conformal prediction).
     in_play_from: tuple[float, ...]
-    #: None if no level of confidence was right often enough, so that no verdict is ever given.
-    verdict_from: float | None
+    #: For each label, the probability that a verdict needs; None if none was right often enough.
+    verdict_from: tuple[float | None, ...]
 
     @classmethod
     def fit(cls, held_out: Summary) -> "DecisionRule":
@@ -46,7 +48,9 @@ class DecisionRule(BaseModel):
                 min(lower_edge(_covering_bin(held_out.scores[label, label], COVERAGE)), 1 - LEAST_CONFIDENCE)
                 for label in range(len(held_out.scores))
             ),
-            verdict_from=_trusted_confidence(held_out.top_scores),
+            verdict_from=tuple(
+                _trusted_confidence(held_out.scores, label) for label in range(len(held_out.scores))
+            ),
         )
 
     def in_play(self, probabilities: Sequence[float]) -> list[int]:
@@ -71,7 +75,8 @@ class DecisionRule(BaseModel):
 
     def verdict(self, task: Task, probabilities: Sequence[float]) -> int | None:
         label = self.leaning(task, probabilities)
-        confident = self.verdict_from is not None and probabilities[label] >= self.verdict_from
+        needed = self.verdict_from[label]
+        confident = needed is not None and probabilities[label] >= needed
         return label if confident and self.in_play(probabilities) == [label] else None
 
 
@@ -81,9 +86,11 @@ def _covering_bin(histogram: Tensor, coverage: float) -> int:
     return int(torch.searchsorted(histogram.cumsum(0), rank))
 
 
-def _trusted_confidence(top_scores: Tensor) -> float | None:
-    wrong, right = top_scores.flip(1).cumsum(1).flip(1)
+def _trusted_confidence(scores: Tensor, label: int) -> float | None:
+    """The least probability from which calling this label was right often enough."""
+    called = scores[:, label].flip(1).cumsum(1).flip(1)
+    right, everything = called[label], called.sum(0)
     for index in range(int(torch.bucketize(LEAST_CONFIDENCE, SCORE_EDGES)), len(right)):
-        if right[index] and right[index] >= HELD_OUT_PRECISION * (right[index] + wrong[index]):
+        if right[index] >= max(LEAST_VERDICTS, HELD_OUT_PRECISION * everything[index]):
             return max(lower_edge(index), LEAST_CONFIDENCE)
     return None

@@ -46,7 +46,7 @@ class Model:
         self.device = best_device()
         backbone = Backbone.from_tensors(bundle.card.plan.architecture, bundle.weights.backbone)
         self.network = Network(backbone, bundle.weights.head).to(self.device)
-        self._gate_spread = bundle.weights.gate
+        self._head, self._gate_spread = bundle.weights.head, bundle.weights.gate
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
@@ -54,19 +54,24 @@ class Model:
 
     def read(self, scan: Scan, *, synthetic: bool = False) -> Reading:
         picture = prepare(scan, self.task)
-        if reason := self._declined_on_sight(scan, picture, synthetic):
+        if reason := self.declined_on_sight(scan, picture, synthetic):
             return Reading(Opinion(status=Status.DECLINED, reason=reason))
         image = as_batch([picture]).to(self.device)
         with torch.no_grad():
             stages = self.network.backbone(image)
-            probabilities = self.network.logits(stages)[0].double().softmax(0).tolist()
-        levels = distances(stages.features().cpu(), self._gate_spread, self.network.backbone.architecture)
+        opinion = self.judge(stages.features().cpu()[0])
+        return Reading(opinion) if opinion.status is Status.DECLINED else Reading(opinion, image, stages)
+
+    def judge(self, features: Tensor) -> Opinion:
+        """The gate and the decision rule, for an image that was not declined on sight."""
+        levels = distances(features[None], self._gate_spread, self.network.backbone.architecture)
         familiarity = self.card.gate.judge(*levels[0].tolist())
         if familiarity is Familiarity.WRONG_KIND:
-            return Reading(Opinion(status=Status.DECLINED, reason=self._wrong_kind()))
-        return Reading(self._opinion(probabilities, familiarity is Familiarity.UNFAMILIAR), image, stages)
+            return Opinion(status=Status.DECLINED, reason=self._wrong_kind())
+        probabilities = self._head.logits(features).double().softmax(0).tolist()
+        return self._opinion(probabilities, familiarity is Familiarity.UNFAMILIAR)
 
-    def _declined_on_sight(self, scan: Scan, picture: np.ndarray, synthetic: bool) -> str | None:
+    def declined_on_sight(self, scan: Scan, picture: np.ndarray, synthetic: bool) -> str | None:
         if self.card.is_synthetic and not synthetic:
             return NEEDS_REAL_MODEL
         if synthetic and not self.card.is_synthetic:

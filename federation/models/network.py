@@ -29,7 +29,7 @@ class Spread(Message):
         """Features past those that this describes are dropped."""
         return (features[..., : self.mean.shape[-1]] - self.mean) / self.deviation
 
-    def pick(self, index: slice | Tensor) -> "Spread":
+    def pick(self, index: int | slice | Tensor) -> "Spread":
         return Spread(mean=self.mean[index], deviation=self.deviation[index])
 
 
@@ -40,9 +40,19 @@ class Head(Message):
     weight: Tensor
     bias: Tensor
 
+    def logits(self, features: Tensor) -> Tensor:
+        return functional.linear(self.spread.standardise(features), self.weight, self.bias)
+
     def scaled(self, temperature: float, offsets: Tensor | float = 0) -> "Head":
         bias = (self.bias * temperature + offsets).float()
         return Head(spread=self.spread, weight=self.weight * temperature, bias=bias)
+
+    def mixed(self, matrix: Tensor) -> "Head":
+        """Followed by a second linear layer, label x (label, then an offset)."""
+        mix, offsets = matrix[..., :-1].float(), matrix[..., -1].float()
+        return Head(
+            spread=self.spread, weight=mix @ self.weight, bias=(mix @ self.bias[..., None])[..., 0] + offsets
+        )
 
     def pick(self, index: int | None) -> "Head":
         return Head(spread=self.spread, weight=self.weight[index], bias=self.bias[index])

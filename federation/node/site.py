@@ -1,7 +1,7 @@
 """One hospital's images under one global backbone: all that a strategy's node half works with."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -17,8 +17,10 @@ from federation.progress import Progress
 @dataclass(frozen=True)
 class GlobalBackbone:
     module: Backbone
-    #: Names the weights in the feature cache. None for weights that change every round.
+    #: Names the weights in the cache on disk. None for weights that change every round.
     cache_key: str | None
+    #: Features by picture, for the several phases that use these weights.
+    known: dict[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,27 @@ class Site:
         return as_batch([self.cache.picture(sample.picture) for sample in samples]).to(best_device())
 
     def features(self, samples: Sequence[Sample]) -> Tensor:
-        key = self.backbone.cache_key
-        features = torch.empty(len(samples), self.backbone.module.architecture.features)
-        missing = []
-        for row, sample in enumerate(samples):
-            if key and (cached := self.cache.features(sample.picture, key)) is not None:
-                features[row] = torch.from_numpy(cached)
-            else:
-                missing.append(row)
+        key, known = self.backbone.cache_key, self.backbone.known
+        for picture in {sample.picture for sample in samples} - known.keys():
+            if key and (cached := self.cache.features(picture, key)) is not None:
+                known[picture] = torch.from_numpy(cached)
+        self._compute([sample for sample in samples if sample.picture not in known])
+        if not samples:
+            return torch.empty(0, self.backbone.module.architecture.features)
+        return torch.stack([known[sample.picture] for sample in samples])
+
+    def _compute(self, samples: Sequence[Sample]) -> None:
         # Small batches stay in a processor's cache; a GPU wants large ones.
         size = 64 if best_device().type == "cuda" else 4
-        module = self.backbone.module.to(best_device())
-        for start in range(0, len(missing), size):
-            self.progress("Computing features", start, len(missing))
-            rows = missing[start : start + size]
+        for start in range(0, len(samples), size):
+            self.progress("Computing features", start, len(samples))
+            batch = samples[start : start + size]
             with torch.no_grad():
-                features[rows] = module(self.images([samples[row] for row in rows])).features().cpu()
-            if key:
-                self.cache.add_features([samples[row].picture for row in rows], key, features[rows].numpy())
-        return features
+                features = self.backbone.module(self.images(batch)).features().cpu()
+            pictures = [sample.picture for sample in batch]
+            self.backbone.known.update(zip(pictures, features, strict=True))
+            if self.backbone.cache_key:
+                self.cache.add_features(pictures, self.backbone.cache_key, features.numpy())
 
 
 def labels_of(samples: Sequence[Sample]) -> Tensor:

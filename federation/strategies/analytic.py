@@ -12,14 +12,14 @@ from torch.nn import functional
 
 from federation.data.splits import FOLDS
 from federation.errors import ConferraError
-from federation.evaluation.summary import Summary
 from federation.messages import Message, Tensors
 from federation.models.bundle import Bundle
 from federation.models.network import Head, Spread
 from federation.node.site import Site, labels_of
 from federation.plan import RunPlan
-from federation.strategies.assessment import CalibrationLosses, calibrate, evaluate_best, finish
+from federation.strategies import assessment
 from federation.strategies.base import Memory, Request, Step, Strategy
+from federation.strategies.calibration import choose_temperature
 from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, Counts, class_weights, head_spread
 
 #: Per unit of image weight, on standardised features.
@@ -74,11 +74,7 @@ class Analytic(Strategy):
                 return ask_for_moments(self.plan, step, total)
             case MomentsUpdate():
                 return solve(self.plan, step, total)
-            case CalibrationLosses():
-                return evaluate_best(step, total)
-            case Summary():
-                return finish(self.plan, step, total)
-        raise TypeError(type(total))
+        return assessment.advance(self.plan, step, total)
 
 
 def ask_for_moments(plan: RunPlan, step: Step, total: CensusUpdate) -> Step:
@@ -98,7 +94,7 @@ def solve(plan: RunPlan, step: Step, total: MomentsUpdate) -> Step:
         for solved in (everyone, held_out)
     )
     step = step.then(step.request, cohort=total.counts.cohort(plan), head=heads)
-    return step.then(calibrate(step, fold_heads, ALL_FOLDS))
+    return step.then(choose_temperature(step, fold_heads, ALL_FOLDS))
 
 
 def ridge(packed_gram: Tensor, cross: Tensor) -> Tensor:

@@ -50,7 +50,6 @@ class Memory(Message):
     features: FeatureSums | None = None
     #: The head that the model version will have, or several to choose from.
     head: Head | None = None
-    temperature: float = 1
     held_out_losses: tuple[float, ...] = ()
     finishing: bool = False
 

@@ -2,8 +2,9 @@
 
 from federation.plan import RunPlan, StrategyName
 from federation.strategies.analytic import Analytic, Moments
-from federation.strategies.assessment import Calibrate, Evaluate
+from federation.strategies.assessment import Evaluate
 from federation.strategies.base import Request, Strategy
+from federation.strategies.calibration import ChooseTemperature, TryMatrices
 from federation.strategies.census import Census
 from federation.strategies.fedavg import FedAvg, Train
 from federation.strategies.fedprox import FedProx, ProximalTrain
@@ -14,7 +15,15 @@ _STRATEGIES: dict[StrategyName, type[Strategy]] = {
     StrategyName.FEDPROX: FedProx,
 }
 
-_REQUESTS: tuple[type[Request], ...] = (Census, Moments, Calibrate, Evaluate, Train, ProximalTrain)
+_REQUESTS: tuple[type[Request], ...] = (
+    Census,
+    Moments,
+    ChooseTemperature,
+    TryMatrices,
+    Evaluate,
+    Train,
+    ProximalTrain,
+)
 PHASES = {request.name: request for request in _REQUESTS}
 
 

@@ -97,6 +97,11 @@ def head_spread(plan: RunPlan, features: FeatureSums) -> Spread:
     return overall_spread(features).pick(slice(ARCHITECTURES[plan.architecture].head_features))
 
 
+def log_prevalence(cohort: Cohort) -> Tensor:
+    """Heads are trained as if all labels were equally common; adding this puts the real mix back."""
+    return torch.tensor(cohort.prevalence).log()
+
+
 def class_weights(cohort: Cohort) -> Tensor:
     """Every label weighs the same in all, and the average image weighs 1."""
     return 1 / (torch.tensor(cohort.prevalence) * len(cohort.prevalence))

@@ -19,9 +19,16 @@ from federation.models.bundle import Bundle
 from federation.models.network import Head, Network
 from federation.node.site import Site, labels_of
 from federation.plan import RunPlan
-from federation.strategies import analytic, assessment
+from federation.strategies import analytic, assessment, calibration
 from federation.strategies.base import Memory, Request, Step, Strategy
-from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, class_weights, head_spread
+from federation.strategies.census import (
+    ALL_FOLDS,
+    Census,
+    CensusUpdate,
+    class_weights,
+    head_spread,
+    log_prevalence,
+)
 
 HELD_OUT, TRAINED_ON = ALL_FOLDS[:1], ALL_FOLDS[1:]
 #: Round 0 comes before any gradient step: it prepares the head and measures it.
@@ -114,7 +121,7 @@ class FedAvg(Strategy):
                 return self._train(self._with_blank_head(step, total))
             case analytic.MomentsUpdate():
                 return analytic.solve(self.plan, step, total)
-            case assessment.CalibrationLosses():
+            case calibration.TemperatureLosses():
                 return self._evaluate(self._with_analytic_head(step, total))
             case Changes():
                 return self._evaluate(averaged(step, total))
@@ -134,10 +141,10 @@ class FedAvg(Strategy):
             step.request, cohort=total.counts.cohort(self.plan), features=total.features, head=head
         )
 
-    def _with_analytic_head(self, step: Step, total: assessment.CalibrationLosses) -> Step:
+    def _with_analytic_head(self, step: Step, total: calibration.TemperatureLosses) -> Step:
         # The head that never saw the held-out fold; one trained on everyone would flatter every later figure.
-        assert isinstance(step.request, assessment.Calibrate)
-        candidate, temperature = assessment.best_candidate(total)
+        assert isinstance(step.request, calibration.ChooseTemperature)
+        candidate, temperature = calibration.best_candidate(total)
         return step.then(
             step.request, head=step.request.heads.pick(candidate).pick(HELD_OUT[0]).scaled(temperature)
         )
@@ -148,18 +155,15 @@ class FedAvg(Strategy):
         return replace(step, round=number, request=request)
 
     def _evaluate(self, step: Step) -> Step:
-        return step.then(assessment.evaluate(step, step.head.pick(None), HELD_OUT))
+        return step.then(
+            assessment.evaluate(step, step.head.scaled(1, log_prevalence(step.cohort)).pick(None), HELD_OUT)
+        )
 
     def _finish(self, step: Step, total: Message) -> Step | Bundle:
-        match total:
-            case CensusUpdate():
-                step = step.then(step.request, features=total.features, head=step.head.pick(None))
-                return step.then(assessment.calibrate(step, step.head.pick(None), HELD_OUT))
-            case assessment.CalibrationLosses():
-                return assessment.evaluate_best(step, total)
-            case Summary():
-                return assessment.finish(self.plan, step, total)
-        raise TypeError(type(total))
+        if not isinstance(total, CensusUpdate):
+            return assessment.advance(self.plan, step, total)
+        step = step.then(step.request, features=total.features, head=step.head.pick(None))
+        return step.then(calibration.choose_temperature(step, step.head.pick(None), HELD_OUT))
 
 
 def averaged(step: Step, total: Changes) -> Step:

@@ -72,9 +72,7 @@ class Command(BaseCommand):
             print(json.dumps(result))
         else:
             auc = "" if tested.auc is None else f", AUC {tested.auc:.3f}"
-            print(
-                f"Accuracy {tested.accuracy:.1%}{auc} on {len(unseen)} test images, after {result['seconds']:.0f} s."
-            )
+            print(f"Accuracy {tested.accuracy:.1%}{auc} on {len(unseen)} test images.")
             print(f"Model {version} is in {options['out']}. {bundle.card.trained_on}")
 
 

@@ -1,0 +1,148 @@
+"""A node behind what hospitals have: a private CA, a proxy, and a firewall that blocks websockets."""
+
+import datetime
+import ipaddress
+import re
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.e2e.processes import CONFERRA, NODE, Process, wait_for
+
+TASK = "xray-pneumonia"
+ISSUE_TOKEN = (
+    "from portal.accounts.models import User; print('token', User.objects.get().issue_token('test'))"
+)
+
+
+def write_certificate(folder):
+    """Self-signed, so that it is its own private CA."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=Test CA")
+    now = datetime.datetime.now(datetime.UTC)
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, now - datetime.timedelta(1), now + datetime.timedelta(1)
+    )
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return folder / "cert.pem", folder / "key.pem"
+
+
+@pytest.fixture(scope="module")
+def portal(tmp_path_factory):
+    home = tmp_path_factory.mktemp("portal")
+    cert, key = write_certificate(home)
+    with Process([*CONFERRA, "serve", "--port", "0", "--cert", cert, "--key", key], home) as process:
+        process.wait_for_text("Conferra is at")
+        shell = Process([*CONFERRA, "shell", "--command", ISSUE_TOKEN], home)
+        assert shell.popen.wait() == 0
+        process.url, process.cert = re.search(r"https\S+", process.output)[0], cert
+        process.tls = ssl.create_default_context(cafile=cert)
+        headers = {"Authorization": f"Bearer {re.search(r'token (.+)', shell.output)[1]}"}
+        process.api = httpx.Client(
+            base_url=f"{process.url}/api/v1/",
+            headers=headers,
+            verify=process.tls,
+            trust_env=False,
+            timeout=60,
+        )
+        yield process
+
+
+@pytest.fixture
+def join(portal, request, synthetic_folder, tmp_path):
+    hospital = portal.api.post("hospitals/", json={"name": request.node.name}).json()
+
+    def start(url, *options, **environment):
+        command = [
+            *NODE,
+            "join",
+            url,
+            hospital["join_code"],
+            "--task",
+            TASK,
+            "--data",
+            synthetic_folder(TASK),
+            *options,
+        ]
+        return Process(command, tmp_path, **environment)
+
+    start.hospital = hospital["id"]
+    return start
+
+
+def train(portal, node, hospital):
+    node.wait_for_text("Waiting for work")
+    settings = {"task": TASK, "architecture": "mobilenet", "hospitals": [hospital]}
+    run = portal.api.post("runs/", json=settings).json()["id"]
+    wait_for(lambda: portal.api.get(f"runs/{run}/").json()["status"] != "running")
+    assert portal.api.get(f"runs/{run}/").json()["status"] == "finished", node.output
+
+
+def test_through_a_proxy_with_a_private_ca_until_revoked(portal, join, tmp_path):
+    if not shutil.which("tinyproxy"):
+        pytest.skip("tinyproxy is not on PATH")
+    with join(portal.url) as distrusting:
+        assert distrusting.popen.wait(60) == 1
+        assert "pass --ca FILE" in distrusting.output
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (tmp_path / "proxy.conf").write_text(f'Port {port}\nListen 127.0.0.1\nLogFile "{tmp_path}/proxy.log"\n')
+    with subprocess.Popen(["tinyproxy", "-d", "-c", tmp_path / "proxy.conf"]) as proxy:
+        try:
+            wait_for(lambda: (log := tmp_path / "proxy.log").exists() and "Accepting" in log.read_text())
+            with join(
+                portal.url, "--ca", portal.cert, HTTPS_PROXY=f"http://127.0.0.1:{port}", NO_PROXY=""
+            ) as node:
+                train(portal, node, join.hospital)
+                assert (tmp_path / "proxy.log").read_text().count("CONNECT 127.0.0.1") >= 2
+                portal.api.post(f"hospitals/{join.hospital}/revoke/")
+                assert node.popen.wait(20) == 1
+                assert "revoked" in node.output
+        finally:
+            proxy.kill()
+
+
+def test_by_polling_where_websockets_are_blocked(portal, join):
+    blocked = []
+
+    class Firewall(BaseHTTPRequestHandler):
+        def forward(self):
+            if "Upgrade" in self.headers:
+                blocked.append(self.path)
+                return self.send_error(403)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            answer = portal.api.request(
+                self.command, portal.url + self.path, content=body, headers=dict(self.headers)
+            )
+            self.send_response(answer.status_code)
+            self.send_header("Content-Type", answer.headers["Content-Type"])
+            self.end_headers()
+            return self.wfile.write(answer.content)
+
+        do_GET = do_POST = do_PUT = forward
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Firewall) as firewall:
+        threading.Thread(target=firewall.serve_forever, daemon=True).start()
+        with join(f"http://127.0.0.1:{firewall.server_port}") as node:
+            train(portal, node, join.hospital)
+            assert portal.api.get(f"hospitals/{join.hospital}/").json()["node"]["online"]
+        firewall.shutdown()
+    assert blocked

@@ -1,0 +1,59 @@
+"""A node at the level of the protocol, for tests that decide when and what it answers."""
+
+import secrets
+
+from django.test import Client
+
+from federation import protocol
+from federation.messages import digest_of, encode, read_tensors
+from federation.models.architectures import Backbone
+from federation.node.site import GlobalBackbone, Site
+from federation.progress import no_progress
+from federation.rounds import disclosable_figures
+from federation.strategies.catalogue import PHASES
+from portal.hospitals.nodes import issue_join_code
+from portal.runs.models import Assignment
+
+
+class ProtocolNode:
+    def __init__(self):
+        self.credential = secrets.token_urlsafe(32)
+        headers = {"Authorization": f"Bearer {self.credential}", protocol.VERSION_HEADER: protocol.VERSION}
+        self.client = Client(headers=headers)
+
+    def post(self, path, **fields):
+        return self.client.post(f"/node/{path}", fields, "application/json")
+
+    def enrol(self, code):
+        return self.post("enrol", code=code, credential=self.credential)
+
+    def join(self, hospital, task="xray-pneumonia", samples=(), cache=None):
+        self.hospital, self.samples, self.cache = hospital, samples, cache
+        assert self.enrol(issue_join_code(hospital)).status_code == 200
+        assert self.post("heartbeat", tasks=[task]).status_code == 200
+        return self
+
+    @property
+    def work(self):
+        awaited = self.client.get("/node/work").json()["work"]
+        return protocol.Work.model_validate(awaited[0]) if awaited else None
+
+    def compute(self):
+        work = self.work
+        phase = Assignment.objects.get(id=work.assignment).phase
+        module = Backbone.from_tensors(work.plan.architecture, read_tensors(phase.backbone_file))
+        backbone = GlobalBackbone(module, work.backbone if work.pretrained else None)
+        request = PHASES[work.phase].from_tensors(read_tensors(phase.request_file))
+        return request.respond(Site(work.plan, self.samples, backbone, self.cache, no_progress))
+
+    def send(self, assignment, data, digest=None, figures=None):
+        headers = {protocol.DIGEST_HEADER: digest or digest_of(data), protocol.FIGURES_HEADER: figures or ""}
+        return self.client.put(f"/node/assignments/{assignment}/update", data, headers=headers)
+
+    def answer(self):
+        update = self.compute()
+        figures = disclosable_figures(update)
+        response = self.send(
+            self.work.assignment, encode(update.tensors()), figures=figures and figures.model_dump_json()
+        )
+        assert response.status_code == 200, response.content

@@ -1,0 +1,71 @@
+import pytest
+
+from federation.models.bundle import CARD_FILE, Bundle, load_bundle
+from portal.registry import versions
+from portal.registry.models import Task
+
+FRACTURE = {
+    "name": "wrist",
+    "title": "Wrist fracture",
+    "modality": "xray",
+    "labels": ["intact", "broken"],
+    "abnormal": ["broken"],
+}
+
+
+@pytest.fixture
+def register(db, synthetic_model):
+    def version(population):
+        bundle = load_bundle(synthetic_model())[1]
+        plan = bundle.card.plan.model_copy(update={"population": population})
+        return versions.register(Bundle(bundle.card.model_copy(update={"plan": plan}), bundle.weights))
+
+    return version
+
+
+def test_an_admin_defines_a_task_by_rest_or_by_page(api_as, pages_as, admin):
+    assert api_as(admin).post("/api/v1/tasks/", FRACTURE, format="json").status_code == 201
+    typed = FRACTURE | {"name": "wrist-2", "labels": " intact\r\n\r\nbroken\r\n", "body_parts": "wrist"}
+    assert pages_as(admin).post("/tasks/new/", typed).status_code == 302
+    by_rest, by_page = (Task.objects.get(name=name).spec for name in ("wrist", "wrist-2"))
+    assert by_page.labels == by_rest.labels == ("intact", "broken")
+    assert by_page.body_parts == ("WRIST",)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"abnormal": ["sprained"]}, "sprained"),
+        ({"labels": ["Broken", "broken"]}, "differ only in case"),
+        ({"name": "pap-cells"}, "exists"),
+        ({"name": "../x"}, "pattern"),
+    ],
+)
+def test_a_bad_task_is_refused(api_as, admin, change, reason):
+    response = api_as(admin).post("/api/v1/tasks/", FRACTURE | change, format="json")
+    assert response.status_code == 400
+    assert reason in response.text
+
+
+def test_rollbacks_go_back_through_what_was_live(api_as, admin, register):
+    api, made = api_as(admin), [register(text).id for text in "ABC"]
+    for version in made:
+        assert api.post(f"/api/v1/models/{version}/make-live/").json()["live"]
+    back = "/api/v1/tasks/xray-pneumonia/roll-back/"
+    assert [api.post(back).json()["live_model"] for _ in made] == [made[1], made[0], None]
+    assert api.post(back).status_code == 409
+
+
+def test_a_model_without_its_gate_cannot_go_live(api_as, admin, register):
+    version = register("Damaged")
+    card = version.folder / CARD_FILE
+    card.write_text(card.read_text().replace('"gate"', '"gone"'))
+    response = api_as(admin).post(f"/api/v1/models/{version.id}/make-live/")
+    assert "no valid gate" in response.json()["detail"]
+    assert Task.objects.get(name=version.task_id).live is None
+
+
+def test_every_page_says_so_while_a_synthetic_model_is_live(client, live_model):
+    assert "Synthetic demonstration" not in client.get("/login/").text
+    live_model()
+    assert "Synthetic demonstration" in client.get("/login/").text
