@@ -62,16 +62,22 @@ def main() -> None:
             for other in trained
         }
 
-    print("| set | images | accuracy | AUC | calibration error | given a verdict | verdicts right | declined |")
-    print("|---" * 8 + "|")
+    print("| set | images | accuracy | AUC | calibration error | given a verdict | verdicts right "
+ "| false all-clears | declined |")
+    print("|---" * 9 + "|")
     for name, (_, bundle, unseen, summary) in trained.items():
         own, labels = given[name, name], bundle.card.plan.task.labels
         right = sum(opinion.label == labels[sample.entry.label] for opinion, sample in zip(own, unseen, strict=True))
+        task = bundle.card.plan.task
+        missed = sum(
+            opinion.label not in (None, *task.abnormal) and labels[sample.entry.label] in task.abnormal
+            for opinion, sample in zip(own, unseen, strict=True)
+        )
         verdicts = count(own, Status.OPINION)
         print(
             f"| {name} | {len(own)} | {share(int(summary.confusion.trace()), len(own))} | {figures(summary).auc:.3f} "
             f"| {calibration_error(summary):.3f} | {verdicts / len(own):.1%} | {share(right, verdicts)} "
-            f"| {count(own, Status.DECLINED)} |"
+            f"| {missed} | {count(own, Status.DECLINED)} |"
         )
 
     print("\nVerdicts / uncertain / declined, for each model (row) on the other sets' test images\n")

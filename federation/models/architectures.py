@@ -93,12 +93,13 @@ class Backbone(nn.Module):
             self.architecture.timm_name,
             pretrained=weights_file is not None,
             pretrained_cfg_overlay={"file": weights_file},
-            **options,  # type: ignore[arg-type]
+            **options,
         )
         for module in self.body.modules():
             if type(module) is nn.Linear:
                 module.__class__ = _PointwiseLinear
         colours = timm.get_pretrained_cfg(self.architecture.timm_name)
+        assert colours is not None
         self.colour_mean = nn.Buffer(torch.tensor(colours.mean).view(3, 1, 1))
         self.colour_deviation = nn.Buffer(torch.tensor(colours.std).view(3, 1, 1))
         self.eval().requires_grad_(False)

@@ -20,6 +20,9 @@ LEAST_CONFIDENCE = 0.9
 HELD_OUT_PRECISION = 0.975
 #: Fewer right verdicts than this say too little about that precision.
 LEAST_VERDICTS = 10
+#: A finding must score as high as this share of the true ones did. Where labels separate cleanly, healthy
+#: patients from a slightly different source land in the gap between them, at what looks like 90 to 99%.
+TYPICAL_SHARE = 0.9
 
 
 class DecisionRule(BaseModel):
@@ -36,7 +39,7 @@ class DecisionRule(BaseModel):
     verdict_from: tuple[float | None, ...]
 
     @classmethod
-    def fit(cls, held_out: Summary) -> "DecisionRule":
+    def fit(cls, task: Task, held_out: Summary) -> "DecisionRule":
         normal, abnormal = held_out.abnormal_scores
         highest = int(torch.bucketize(HIGHEST_THRESHOLD, SCORE_EDGES))
         first_called = min(_covering_bin(abnormal, TARGET_SENSITIVITY), highest)
@@ -49,7 +52,8 @@ class DecisionRule(BaseModel):
                 for label in range(len(held_out.scores))
             ),
             verdict_from=tuple(
-                _trusted_confidence(held_out.scores, label) for label in range(len(held_out.scores))
+                _trusted_confidence(held_out.scores, index, label in task.abnormal)
+                for index, label in enumerate(task.labels)
             ),
         )
 
@@ -86,11 +90,12 @@ def _covering_bin(histogram: Tensor, coverage: float) -> int:
     return int(torch.searchsorted(histogram.cumsum(0), rank))
 
 
-def _trusted_confidence(scores: Tensor, label: int) -> float | None:
+def _trusted_confidence(scores: Tensor, label: int, is_abnormal: bool) -> float | None:
     """The least probability from which calling this label was right often enough."""
     called = scores[:, label].flip(1).cumsum(1).flip(1)
     right, everything = called[label], called.sum(0)
-    for index in range(int(torch.bucketize(LEAST_CONFIDENCE, SCORE_EDGES)), len(right)):
-        if right[index] >= max(LEAST_VERDICTS, HELD_OUT_PRECISION * everything[index]):
+    typical = _covering_bin(scores[label, label], TYPICAL_SHARE) if is_abnormal else 0
+    for index in range(max(typical, int(torch.bucketize(LEAST_CONFIDENCE, SCORE_EDGES))), len(right)):
+        if right[index] >= max(LEAST_VERDICTS, HELD_OUT_PRECISION * int(everything[index])):
             return max(lower_edge(index), LEAST_CONFIDENCE)
     return None

@@ -75,7 +75,7 @@ class Network(nn.Module):
 
     def feature_maps(self, stages: Stages) -> Tensor:
         """Every stage on one grid, standardised: the layer whose mean the head reads, for Grad-CAM."""
-        grid = stages.maps[-2].shape[2:]
+        grid = stages.maps[-2].shape[-1]
         maps = torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in stages.maps], dim=1)
         return (maps - self.mean[:, None, None]) / self.deviation[:, None, None]
 

@@ -81,7 +81,7 @@ def _finish(plan: RunPlan, step: Step, summary: Summary) -> Bundle:
         plan=plan,
         cohort=step.cohort,
         calibration=Calibration(expected_error=calibration_error(summary)),
-        decision=DecisionRule.fit(summary),
+        decision=DecisionRule.fit(plan.task, summary),
         gate=Gate.fit(summary.distances, plan.task.modality),
         evidence=Evidence(
             **figures(summary).model_dump(),

@@ -69,7 +69,7 @@ class Train(Request):
             {"params": network.backbone.parameters(), "lr": rate},
             {"params": [network.weight, network.bias], "lr": HEAD_LEARNING_RATE},
         ]
-        optimiser = torch.optim.Adam(groups, fused=True)  # type: ignore[arg-type]
+        optimiser = torch.optim.Adam(groups, fused=True)
         shuffler = torch.Generator().manual_seed(plan.seed * 1001 + self.round)
         batches = [
             [samples[index] for index in batch]

@@ -3,6 +3,7 @@ import secrets
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
+from django.db.models.functions import Lower
 
 from portal.accounts.secrets import fingerprint
 
@@ -39,7 +40,7 @@ class User(AbstractBaseUser):
                 violation_error_message="Clinicians and operators belong to a hospital; admins do not.",
             ),
             models.UniqueConstraint(
-                models.functions.Lower("username"),
+                Lower("username"),
                 name="usernames_differ_beyond_case",
                 violation_error_message="That username is taken.",
             ),

@@ -43,7 +43,9 @@ class NewRunSerializer(StrictSerializer):
         return super().get_fields() | fields_of(RunPlan, without="task")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        rules = {name: attrs[name] for name in ("hospitals", "quorum", "deadline_seconds") if name in attrs}
+        rules: dict[str, Any] = {
+            name: attrs[name] for name in ("hospitals", "quorum", "deadline_seconds") if name in attrs
+        }
         return {"plan": parse(RunPlan, attrs | {"task": attrs["task"].spec}), **rules}
 
     def create(self, validated_data: dict[str, Any]) -> Run:

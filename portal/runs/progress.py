@@ -57,7 +57,7 @@ def progress_of(run: Run) -> RunProgress:
         "hospital", "phase__round", "figures"
     ):
         members[hospital].figures[number] = own
-    overall = dict(run.phases.filter(figures__isnull=False).values_list("round", "figures"))
+    overall = {number: own for number, own in run.phases.values_list("round", "figures") if own}
     return RunProgress(run, phase, list(members.values()), overall)
 
 

@@ -40,8 +40,6 @@ class LinesField(serializers.ListField):
 
 class _OptionalFlag(serializers.BooleanField):
     # A form sends "false" beside an unticked box, so a flag that is absent keeps its default.
-    default_empty_html = serializers.empty  # type: ignore[assignment]
-
     def get_value(self, dictionary: Any) -> Any:
         return dictionary.get(self.field_name, serializers.empty)
 

@@ -11,6 +11,7 @@ from federation.data.folders import list_folder, write_share
 from federation.data.synthetic import draw, synthetic_png
 from federation.data.tasks import built_in_task
 from tests.e2e.processes import CONFERRA, NODE, Process
+from tests.e2e.test_reading_room import open_case, wait_for_heatmap
 
 TASK = built_in_task("xray-pneumonia")
 PASSWORD = "a long and unusual phrase"
@@ -90,8 +91,9 @@ def test_join_train_watch_and_get_an_opinion(tmp_path, synthetic_folder, open_pa
         admin.get_by_role("button", name="Save").click()
 
         reader = open_page(url, "reader", PASSWORD)
-        image = tmp_path / "film.png"
-        image.write_bytes(synthetic_png(draw(TASK.name, "pneumonia", 901).pixels))
-        see_opinion_and_overlays(reader, image, "Suggests pneumonia")
+        open_case(reader, TASK.name, synthetic_png(draw(TASK.name, "normal", 901).pixels))
+        expect(reader.get_by_text("No sign of pneumonia; nothing else was assessed.")).to_be_visible()
+        for method in ("gradcam", "saliency", "lime"):
+            wait_for_heatmap(reader, method)
         assert portal.stop() == 0
         assert "Traceback" not in portal.output
