@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 from django.db.models import Count, DateField, Q, QuerySet
 from django.db.models.functions import TruncWeek
@@ -107,5 +108,5 @@ def _count(cases: QuerySet[Case]) -> Iterator[tuple[Key, dict[str, int]]]:
     groups = cases.order_by().values(
         "version", "hospital", week=TruncWeek("created", output_field=DateField())
     )
-    for row in groups.annotate(**_COUNTS):
+    for row in map(dict[str, Any], groups.annotate(**_COUNTS)):
         yield (row["version"], row["hospital"], row["week"]), {name: row[name] for name in _COUNTS}

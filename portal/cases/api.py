@@ -49,7 +49,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     queryset = Case.objects.none()
     serializer_class = outputs.CaseSerializer
     permission_classes = (IsClinician,)
-    content_negotiation_class = _AnyAccept  # type: ignore[assignment]
+    content_negotiation_class = _AnyAccept
 
     def get_queryset(self) -> QuerySet[Case]:
         return Case.objects.visible_to(user_of(self.request)).select_related("task", "version")

@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 #: Attempts are counted before the work, so a job that kills the process is not run for ever.
 MAX_ATTEMPTS = 3
-_IS_QUICK = Q(stage=Stage.WAITING, is_awaited=True, method__in=[Method.GRADCAM, Method.SALIENCY])
+QUICK_METHODS = (Method.GRADCAM, Method.SALIENCY)
+_IS_QUICK = Q(stage=Stage.WAITING, is_awaited=True, method__in=QUICK_METHODS)
 
 Row = TypeVar("Row", Region, Overlay)
 
@@ -90,9 +91,13 @@ def _attempt(row: Row, work: Callable[[Row], None], give_up: Callable[[Row], Non
 
 @cache
 def _warm(version_id: str) -> None:
-    model = loaded(ModelVersion.objects.get(id=version_id))
-    reading = opinion_thread.submit(_read_blank, model).result()
-    heatmap(subject_of(model, reading), Method.GRADCAM, 0)
+    try:
+        model = loaded(ModelVersion.objects.get(id=version_id))
+        reading = opinion_thread.submit(_read_blank, model).result()
+        for method in QUICK_METHODS:
+            heatmap(subject_of(model, reading, Lane.SLOW.give_way), method, 0)
+    except Exception:
+        logger.exception("The live model %s cannot be run.", version_id)
 
 
 def _read_blank(model: Model) -> Reading:

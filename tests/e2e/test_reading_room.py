@@ -48,7 +48,8 @@ def shade(page, across=0.5, down=0.5, pane=0):
     """The colour on the screen at a place in a pane, once it has been redrawn."""
     script = """async (canvas, [across, down]) => {
         await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
-        return [...canvas.getContext("2d").getImageData(canvas.width * across, canvas.height * down, 1, 1).data];
+        const pen = canvas.getContext("2d");
+        return [...pen.getImageData(canvas.width * across, canvas.height * down, 1, 1).data];
     }"""
     return page.locator("#viewer .pane canvas").nth(pane).evaluate(script, [across, down])[:3]
 

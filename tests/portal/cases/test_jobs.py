@@ -115,4 +115,4 @@ def test_a_live_model_is_warmed_up_once(monkeypatch):
     jobs._warm.cache_clear()
     jobs.warm_up()
     jobs.warm_up()
-    assert len(drawings) == 1
+    assert tuple(drawing.method for drawing in drawings) == jobs.QUICK_METHODS
