@@ -13,12 +13,12 @@ def blur(planes: Tensor, deviation: float) -> Tensor:
     return _gaussians(height, deviation).to(planes) @ planes @ _gaussians(width, deviation).to(planes)
 
 
-def legible(attributions: Tensor) -> Tensor:
+def legible(attributions: Tensor, deviation: float = SPOT) -> Tensor:
     """Per-pixel attributions as spots that rise above the typical pixel, in the same order.
 
     A few gradients are often ten times the rest. They are capped softly, or nothing else would show.
     """
-    spots = blur(attributions, SPOT)
+    spots = blur(attributions, deviation)
     spots = (spots - spots.median().relu()).relu()
     cap = torch.maximum(spots.quantile(0.99), spots.max() / 5)
     return (spots / cap).tanh() if cap > 0 else spots

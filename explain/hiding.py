@@ -1,4 +1,4 @@
-"""Ways to take content out of a 1 x 3 x H x W image. None paints it black, which means air on a scan."""
+"""Ways to take content out of a 1 x 3 x H x W image. None uses black, which on a scan is air."""
 
 import torch
 from torch import Tensor
@@ -14,9 +14,13 @@ def blurred(image: Tensor) -> Tensor:
     return blur(image, 0.1) / blur(torch.ones_like(image), 0.1)
 
 
-def washed_out(image: Tensor) -> Tensor:
-    """No detail and half the contrast: a blur alone would leave a large opacity in plain sight."""
-    return (blurred(image) + mean_colour(image)) / 2
+def washed_out(image: Tensor, segments: Tensor) -> Tensor:
+    """Each segment as one colour, halfway from its own mean to the image's.
+
+    Its own mean alone would leave a smooth opacity in plain sight. `segments` is H x W ids from 0.
+    """
+    means = [image[..., segments == index].mean(dim=-1) for index in range(int(segments.max()) + 1)]
+    return (torch.stack(means, dim=-1)[..., segments] + mean_colour(image)) / 2
 
 
 def painted_over(image: Tensor, hidden: Tensor) -> Tensor:

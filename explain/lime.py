@@ -11,7 +11,9 @@ from explain.hiding import washed_out
 from explain.subject import Subject
 
 #: A power of two, for Hadamard's construction. An explanation takes twice as many forward passes.
-MOST_SEGMENTS = 32
+SAMPLE_PAIRS = 32
+#: As many as the design has columns.
+MOST_SEGMENTS = SAMPLE_PAIRS
 
 
 def attribute(subject: Subject, label: int, seed: int = 0) -> Tensor:
@@ -20,7 +22,7 @@ def attribute(subject: Subject, label: int, seed: int = 0) -> Tensor:
     segments = segment(subject.image[0].permute(1, 2, 0).cpu().double().numpy())
     count = segments.max() + 1
     shown = design(count, seed)
-    hidden = washed_out(subject.image)
+    hidden = washed_out(subject.image, torch.from_numpy(segments).to(subject.image.device))
     masks = (torch.from_numpy(row[segments]).to(hidden.device) for row in shown)
     evidence = subject.evidence_for_each((subject.image.where(mask, hidden) for mask in masks), label)
     # Samples count equally, because a proximity kernel would undo the design's orthogonality.
@@ -43,8 +45,8 @@ def design(segments: int, seed: int) -> np.ndarray:
     Orthogonal columns keep one segment's effect out of another's, and following every sample with
     its complement cancels the interactions of pairs. The seed deals the columns to the segments.
     """
-    columns = np.random.default_rng(seed).permutation(MOST_SEGMENTS)[:segments]
-    half = linalg.hadamard(MOST_SEGMENTS)[:, columns] > 0
+    columns = np.random.default_rng(seed).permutation(SAMPLE_PAIRS)[:segments]
+    half = linalg.hadamard(SAMPLE_PAIRS)[:, columns] > 0
     return np.concatenate([half, ~half])
 
 

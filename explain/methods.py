@@ -42,7 +42,7 @@ _LEGENDS = {
         "they are not a lesion's outline."
     ),
     Method.INTEGRATED_GRADIENTS: (
-        "Brighter areas hold the detail that most raised this label's score; they are not a lesion's outline."
+        "Brighter areas added most to this label's score; they are not a lesion's outline."
     ),
     Method.LIME: (
         "Solid orange regions speak for this label and striped blue ones against it; "

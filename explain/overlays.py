@@ -1,7 +1,7 @@
 """Drawing a heatmap over its image."""
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageEnhance
 
 from explain.heatmaps import Heatmap
 from explain.methods import Method
@@ -38,6 +38,9 @@ def blend(picture: np.ndarray, heatmap: Heatmap, opacity: float = DEFAULT_OPACIT
         raise ValueError(f"The opacity must lie between 0 and 1, not {opacity}.")
     faded = (layer(heatmap) * (1, 1, 1, opacity)).round().astype(np.uint8)
     canvas = Image.fromarray(picture).convert("RGB")
+    if picture.ndim == 3:
+        # A Pap stain has the same reds and oranges as the map, so it fades as the map comes up.
+        canvas = ImageEnhance.Color(canvas).enhance(1 - opacity)
     stretched = Image.fromarray(faded).resize(canvas.size, Image.Resampling.BILINEAR)
     canvas.paste(stretched, mask=stretched)
     return np.array(canvas)

@@ -1,0 +1,135 @@
+"""Pretrained networks, on drawn films whose lesions are at known places."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from explain import integrated_gradients, lime, smoothgrad
+from explain.faithfulness import faithfulness
+from explain.heatmaps import Heatmap, heatmap
+from explain.methods import Method
+from federation.data.synthetic import draw
+from federation.imaging.scan import Scan
+from federation.models.architectures import Backbone
+from federation.models.inference import Reading
+from federation.models.network import Head, Network, Spread, as_batch
+from federation.models.preprocessing import INPUT_SIZE
+from federation.models.pretrained import pretrained_weights
+from federation.plan import ArchitectureName
+from portal.cases.subjects import subject_of
+
+PNEUMONIA = 1
+every_method = pytest.mark.parametrize("method", Method)
+
+
+def lesion_mask(drawing):
+    x, y, width, height = drawing.lesion
+    mask = np.zeros(drawing.pixels.shape, bool)
+    mask[y : y + height, x : x + width] = True
+    return np.array(Image.fromarray(mask).resize((INPUT_SIZE, INPUT_SIZE)))
+
+
+def peaks_on_lesion(result, drawing):
+    rows, columns = np.nonzero(result.values == result.values.max())
+    return lesion_mask(drawing)[round(rows.mean()), round(columns.mean())]
+
+
+def subject_under(network, image):
+    return subject_of(SimpleNamespace(network=network), Reading(None, image, network.backbone(image)))
+
+
+@pytest.mark.parametrize("method", [Method.GRADCAM, Method.LIME])
+def test_maps_of_regions_peak_on_the_lesion(method, pneumonia):
+    films = map(pneumonia, range(10, 15))
+    hits = [peaks_on_lesion(heatmap(subject, method, PNEUMONIA), drawing) for subject, drawing in films]
+    # A lesion's box is a twentieth of the film, so chance gives three hits about once in a thousand.
+    assert sum(hits) >= (5 if method is Method.GRADCAM else 3)
+
+
+@pytest.mark.parametrize("method", [Method.SALIENCY, Method.SMOOTHGRAD, Method.INTEGRATED_GRADIENTS])
+def test_maps_of_gradients_are_brighter_on_the_lesion(method, pneumonia):
+    for subject, drawing in map(pneumonia, range(10, 13)):
+        values, lesion = heatmap(subject, method, PNEUMONIA).values, lesion_mask(drawing)
+        assert values[lesion].mean() > 1.5 * values[~lesion].mean()
+
+
+def test_gradcam_is_usually_faithful_and_its_mirror_image_is_not(pneumonia):
+    upright, mirrored = [], []
+    for subject, _ in map(pneumonia, range(10, 14)):
+        values = heatmap(subject, Method.GRADCAM, PNEUMONIA).values
+        for verdicts, each in ((upright, values), (mirrored, values[:, ::-1])):
+            verdicts.append(
+                faithfulness(subject, Heatmap(Method.GRADCAM, each), PNEUMONIA).better_than_chance
+            )
+    assert sum(upright) >= 3
+    assert not any(mirrored)
+
+
+def test_lime_agrees_between_seeds(pneumonia):
+    subject, _ = pneumonia(0)
+    first, second = (lime.attribute(subject, PNEUMONIA, seed).ravel() for seed in (0, 1))
+    # A floor for one image. The mean over real ones is the benchmark's to measure.
+    assert 0.8 < np.corrcoef(first, second)[0, 1] < 1
+
+
+@every_method
+def test_maps_change_when_the_weights_are_randomised(method, model, pneumonia):
+    subject, _ = pneumonia(0)
+    shuffled, random = copy.deepcopy(model.network), torch.Generator().manual_seed(0)
+    for weight in shuffled.parameters():
+        if weight.ndim > 1:
+            weight.copy_(weight.flatten()[torch.randperm(weight.numel(), generator=random)].view_as(weight))
+    trained, untrained = (
+        heatmap(each, method, PNEUMONIA).values.ravel()
+        for each in (subject, subject_under(shuffled, subject.image))
+    )
+    assert not untrained.any() or np.corrcoef(trained, untrained)[0, 1] < 0.5
+
+
+@every_method
+def test_maps_are_the_same_again_and_from_two_threads_at_once(method, model, pneumonia):
+    subject, _ = pneumonia(0)
+    labels = [0, 1]
+    alone = [heatmap(subject, method, label).to_bytes() for label in labels]
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(lambda label: heatmap(subject, method, label).to_bytes(), labels)) == alone
+    assert not any(module._forward_hooks for module in model.network.modules())
+
+
+def test_a_declined_image_has_no_subject(model):
+    with pytest.raises(ValueError, match="declined"):
+        subject_of(model, model.read(Scan(draw("xray-pneumonia", "normal", 0).pixels)))
+
+
+@pytest.mark.parametrize("architecture", ArchitectureName)
+def test_every_architecture_can_be_explained(architecture, monkeypatch):
+    # How many samples are taken has no bearing on an architecture, and they are nearly all of the cost.
+    monkeypatch.setattr(smoothgrad, "COPIES", 1)
+    monkeypatch.setattr(integrated_gradients, "STEPS", 2)
+    monkeypatch.setattr(lime, "SAMPLE_PAIRS", 2)
+    monkeypatch.setattr(lime, "MOST_SEGMENTS", 2)
+    drawings = [draw("xray-pneumonia", label, 0) for label in ("normal", "pneumonia")]
+    size = (INPUT_SIZE, INPUT_SIZE)
+    images = as_batch([np.array(Image.fromarray(drawing.pixels).resize(size)) for drawing in drawings])
+    backbone = Backbone.from_tensors(architecture, pretrained_weights(architecture))
+    # The two films differ only in the lesion, so a head along their difference reads nothing else.
+    stages = backbone(images)
+    healthy, ill = stages.pooled()
+    # Scaled by each channel's variation across the healthy film, so that anatomy is not mistaken for it.
+    variation = torch.cat([stage[0].std((1, 2)) for stage in stages.maps])
+    spread = Spread(mean=healthy, deviation=variation + variation.median())
+    direction = spread.standardise(ill) / spread.standardise(ill).square().sum()
+    if architecture is ArchitectureName.INCEPTION:
+        # Each cell of its last stage sees the whole film, so that stage has no known answer.
+        direction[-backbone.architecture.widths[-1] :] = 0
+    head = Head(spread=spread, weight=torch.stack([-direction, direction]), bias=torch.zeros(2))
+    subject = subject_under(Network(backbone, head), images[1:])
+
+    results = {method: heatmap(subject, method, PNEUMONIA) for method in Method}
+    assert [method for method, result in results.items() if not result.values.std()] == []
+    assert peaks_on_lesion(results[Method.GRADCAM], drawings[1])
