@@ -62,12 +62,16 @@ def main() -> None:
             for other in trained
         }
 
-    print("| set | images | accuracy | AUC | calibration error | given a verdict | verdicts right "
- "| false all-clears | declined |")
+    print(
+        "| set | images | accuracy | AUC | calibration error | given a verdict | verdicts right "
+        "| false all-clears | declined |"
+    )
     print("|---" * 9 + "|")
     for name, (_, bundle, unseen, summary) in trained.items():
         own, labels = given[name, name], bundle.card.plan.task.labels
-        right = sum(opinion.label == labels[sample.entry.label] for opinion, sample in zip(own, unseen, strict=True))
+        right = sum(
+            opinion.label == labels[sample.entry.label] for opinion, sample in zip(own, unseen, strict=True)
+        )
         task = bundle.card.plan.task
         missed = sum(
             opinion.label not in (None, *task.abnormal) and labels[sample.entry.label] in task.abnormal
@@ -84,7 +88,10 @@ def main() -> None:
     print("| model | " + " | ".join(trained) + " |\n" + "|---" * (len(trained) + 1) + "|")
     shown = (Status.OPINION, Status.UNCERTAIN, Status.DECLINED)
     for name in trained:
-        cells = ["" if other == name else " / ".join(str(count(given[name, other], s)) for s in shown) for other in trained]
+        cells = [
+            "" if other == name else " / ".join(str(count(given[name, other], s)) for s in shown)
+            for other in trained
+        ]
         print(f"| {name} | " + " | ".join(cells) + " |")
 
 
