@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "rest_framework",
     "drf_spectacular",
     "portal.accounts",
+    "portal.audit",
     "portal.hospitals",
     "portal.registry",
     "portal.runs",

@@ -2,6 +2,7 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from portal.accounts.views import home
+from portal.audit import urls as audit
 from portal.cases import urls as cases
 from portal.hospitals import urls as hospitals
 from portal.registry import urls as registry
@@ -18,7 +19,7 @@ api = [
 urlpatterns = [
     path("", home, name="home"),
     path("", include("portal.accounts.urls")),
-    path("", include(cases.pages + hospitals.pages + registry.pages + runs.pages)),
+    path("", include(audit.pages + cases.pages + hospitals.pages + registry.pages + runs.pages)),
     path("api/v1/", include((api, "api"))),
     path("node/", include((hospitals.node + runs.node, "node"))),
 ]

@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from portal.accounts.models import Role, User
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 def user_of(request: HttpRequest | Request) -> User:
@@ -24,7 +24,7 @@ def for_roles(*roles: Role) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @login_required
         @wraps(view)
-        def checked(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             if user_of(request).role not in roles:
                 raise PermissionDenied
             return view(request, **arguments)

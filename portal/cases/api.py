@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -18,6 +19,8 @@ from federation.errors import UnreadableImageError
 from federation.imaging.reader import read_image
 from federation.models.opinion import Status
 from portal.accounts.access import IsClinician, user_of
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.cases import agreement, edits, inputs, jobs, overlays, pictures, reports, retention, scans
 from portal.cases import serializers as outputs
 from portal.cases.batches import Batch
@@ -54,6 +57,13 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     def get_queryset(self) -> QuerySet[Case]:
         return Case.objects.visible_to(user_of(self.request)).select_related("task", "version")
 
+    def get_object(self) -> Case:
+        """Every way to a case passes here, and all but deletion answer with some of it."""
+        case = super().get_object()
+        if self.action != "destroy":
+            record(self.request, Action.VIEWED, case)
+        return case
+
     def handle_exception(self, exc: Exception) -> Response:
         response = super().handle_exception(exc)
         if isinstance(exc, UnreadableImageError):
@@ -69,6 +79,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         """The hospital's worklist."""
         query = _valid(inputs.SearchSerializer, request.query_params)
+        record(request, Action.VIEWED, "worklist")
         page = self.paginate_queryset(worklist(user_of(request), **query))
         return self.get_paginated_response(outputs.CaseSummarySerializer(page, many=True).data)
 
@@ -84,7 +95,9 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         """One file as one case. The opinion is in the answer; overlays follow."""
         values = _valid(inputs.NewCaseSerializer, request.data)
         upload = values.pop("image")
-        return self._answer(open_case(Order(user_of(request), **values), upload), status=201)
+        case = open_case(Order(user_of(request), **values), upload)
+        record(request, Action.UPLOADED, case)
+        return self._answer(case, status=201)
 
     @extend_schema(request=inputs.AnswerSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
@@ -92,10 +105,13 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         form = inputs.AnswerSerializer(self.get_object(), request.data, partial=True)
         form.is_valid(raise_exception=True)
         case = form.save()
+        record(request, Action.CHANGED, case, ", ".join(form.validated_data))
         announce(case)
         return self._answer(case)
 
+    @transaction.atomic
     def perform_destroy(self, instance: Case) -> None:
+        record(self.request, Action.DELETED, instance)
         retention.delete_case(instance)
 
     @extend_schema(
@@ -108,6 +124,8 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         values = _valid(inputs.NewBatchSerializer, request.data)
         uploads, token = values.pop("images"), values.pop("batch")
         outcomes = Batch(Order(user_of(request), **values), token).take(uploads)
+        for case_id in dict.fromkeys(outcome.case for outcome in outcomes if outcome.case):
+            record(request, Action.UPLOADED, Case(id=case_id))
         return Response(outputs.BatchSerializer({"batch": token, "files": outcomes}).data)
 
     @extend_schema(request=inputs.PreviewSerializer, responses=_PIXELS)
@@ -129,6 +147,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         """Have the model read a region of interest."""
         image = self._image(image_id)
         edits.mark_region(image.case, image, **_valid(inputs.RegionOrderSerializer, request.data))
+        record(request, Action.CHANGED, image.case, "region")
         return self._answer(image.case)
 
     @extend_schema(parameters=_IMAGE_ID, request=inputs.BlackOutSerializer)
@@ -137,6 +156,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         """Overwrite boxes for good, and have the model read the image again."""
         image = self._image(image_id)
         edits.black_out_stored(image.case, image, **_valid(inputs.BlackOutSerializer, request.data))
+        record(request, Action.CHANGED, image.case, "blacked out")
         return self._answer(image.case)
 
     @extend_schema(request=inputs.OverlayOrderSerializer, responses={202: outputs.CaseSerializer})
@@ -166,7 +186,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     @action(["GET"], detail=True)
     def pdf(self, request: Request, pk: str) -> HttpResponse:
         case = self.get_object()
-        return _download(pdf_report(reports.report_of(case)), "application/pdf", f"{case}.pdf")
+        return self._download(case, pdf_report(reports.report_of(case)), "application/pdf", f"{case}.pdf")
 
     @extend_schema(request={"multipart/form-data": inputs.OriginalSerializer}, responses=_DICOM)
     @action(["POST"], detail=True, url_path="structured-report")
@@ -183,7 +203,13 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         if (upload := _valid(inputs.OriginalSerializer, self.request.data).get("original")) is not None:
             original = bytes_of(upload)
             reports.check_original(case, original)
-        return _download(export(reports.report_of(case), original), "application/dicom", f"{case}-{name}.dcm")
+        content = export(reports.report_of(case), original)
+        return self._download(case, content, "application/dicom", f"{case}-{name}.dcm")
+
+    def _download(self, case: Case, content: bytes, content_type: str, name: str) -> HttpResponse:
+        record(self.request, Action.EXPORTED, case, name)
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return HttpResponse(content, content_type, headers=headers)
 
     def _image(self, image_id: str) -> Image:
         return get_object_or_404(self.get_object().images.all(), id=image_id)
@@ -209,9 +235,3 @@ def _valid(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any
     form = serializer(data=data)
     form.is_valid(raise_exception=True)
     return dict(form.validated_data)
-
-
-def _download(content: bytes, content_type: str, name: str) -> HttpResponse:
-    return HttpResponse(
-        content, content_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
-    )

@@ -10,6 +10,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from federation.home import home
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.cases import agreement, readings
 from portal.cases.consumers import announce
 from portal.cases.models import Case, Image, RefusedFile
@@ -38,6 +40,7 @@ def sweep() -> bool:
     with transaction.atomic():
         if case := Case.objects.filter(created__lt=oldest_kept).first():
             agreement.keep_counts(case)
+            record(None, Action.DELETED, case, "expired")
             delete_case(case)
             return True
     stale = RefusedFile.objects.filter(created__lt=timezone.now() - GRACE)

@@ -12,6 +12,8 @@ from federation.imaging.zips import MAX_FILES, MAX_UNPACKED_BYTES
 from federation.models.card import RESEARCH_NOTICE
 from portal.accounts.access import for_roles, user_of
 from portal.accounts.models import Role
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.cases import agreement, samples
 from portal.cases.intake import MAX_REGIONS
 from portal.cases.models import Case
@@ -28,6 +30,7 @@ PAGE_SIZE = 25
 def worklist_page(request: HttpRequest) -> HttpResponse:
     search, order = request.GET.get("search", "")[:200], request.GET.get("order", "urgency")
     page = Paginator(worklist(user_of(request), search, order), PAGE_SIZE).get_page(request.GET.get("page"))
+    record(request, Action.VIEWED, "worklist")
     return render(request, "cases/worklist.html", {"page": page, "search": search, "order": order})
 
 
@@ -57,6 +60,7 @@ def sample_thumbnail(request: HttpRequest, task_name: str, number: int) -> HttpR
 @for_roles(Role.CLINICIAN)
 def reading_room(request: HttpRequest, case_id: UUID) -> HttpResponse:
     case = get_object_or_404(Case.objects.visible_to(user_of(request)), id=case_id)
+    record(request, Action.VIEWED, case)
     task = case.task.spec
     methods = [
         {

@@ -12,10 +12,12 @@ import uvicorn
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
-from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 
 from federation.errors import ConferraError
 from federation.home import sole_use
+from portal.audit.integrity import forbid_changes
+from portal.console.database import refuse_newer
 from portal.hospitals.models import Node
 from portal.web.sockets import nudge
 from portal.workers import start_workers
@@ -25,10 +27,9 @@ from portal.workers import start_workers
 def prepared_portal() -> Iterator[None]:
     """Holds the home for this process alone, with its database up to date."""
     with sole_use(settings.PORTAL_HOME, "portal"):
-        loader = MigrationLoader(connection)
-        if loader.applied_migrations.keys() - loader.disk_migrations.keys():
-            raise ConferraError("This portal's database was written by a newer Conferra. Upgrade to open it.")
+        refuse_newer(MigrationRecorder(connection).applied_migrations())
         call_command("migrate", verbosity=0, skip_checks=True)
+        forbid_changes()
         # Django spools request bodies to the default temporary folder.
         tempfile.tempdir = settings.FILE_UPLOAD_TEMP_DIR
         Node.objects.update(hung_up=True)

@@ -7,6 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.accounts.access import IsAdmin, IsAdminOrOperator, user_of
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.hospitals import nodes
 from portal.hospitals.models import Hospital, HospitalQuerySet, Node
 from portal.web.addresses import portal_address
@@ -53,7 +55,8 @@ class HospitalViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         serializer = self.get_serializer(data=request.data)
         serializer.is_valid(raise_exception=True)
-        return self._invite(serializer.save())
+        record(request, Action.CREATED, hospital := serializer.save(), hospital.name)
+        return self._invite(hospital)
 
     @extend_schema(request=None, responses={201: InvitationSerializer})
     @action(["POST"], detail=True, url_path="join-code")
@@ -64,9 +67,11 @@ class HospitalViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
     @action(["POST"], detail=True)
     def revoke(self, request: Request, pk: str) -> Response:
         nodes.revoke(self.get_object())
+        record(request, Action.REVOKED, self.get_object(), "node")
         return Response(self.get_serializer(self.get_object()).data)
 
     def _invite(self, hospital: Any) -> Response:
         hospital.code = nodes.issue_join_code(hospital)
+        record(self.request, Action.ISSUED, hospital, "join code")
         hospital.command = nodes.join_command(portal_address(self.request), hospital.code)
         return Response(InvitationSerializer(hospital).data, status=201)

@@ -5,6 +5,8 @@ from django.views.decorators.http import require_POST
 
 from portal.accounts.access import for_roles, user_of
 from portal.accounts.models import Role
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.hospitals import nodes
 from portal.hospitals.api import HospitalSerializer
 from portal.hospitals.models import Hospital
@@ -17,7 +19,8 @@ from portal.web.serializers import form_for
 def hospital_list(request: HttpRequest) -> HttpResponse:
     form = form_for(HospitalSerializer, request)
     if request.method == "POST" and form.is_valid():
-        return _show_join_code(request, form.save())
+        record(request, Action.CREATED, hospital := form.save(), hospital.name)
+        return _show_join_code(request, hospital)
     return render(
         request, "hospitals/list.html", {"form": form, "hospitals": Hospital.objects.select_related("node")}
     )
@@ -39,7 +42,8 @@ def join_code(request: HttpRequest, hospital_id: int) -> HttpResponse:
 @require_POST
 @for_roles(Role.ADMIN, Role.OPERATOR)
 def revoke(request: HttpRequest, hospital_id: int) -> HttpResponse:
-    nodes.revoke(_visible_hospital(request, hospital_id))
+    nodes.revoke(hospital := _visible_hospital(request, hospital_id))
+    record(request, Action.REVOKED, hospital, "node")
     messages.success(request, "The node can no longer connect.")
     return redirect("hospital", hospital_id)
 
@@ -50,6 +54,7 @@ def _visible_hospital(request: HttpRequest, hospital_id: int) -> Hospital:
 
 def _show_join_code(request: HttpRequest, hospital: Hospital) -> HttpResponse:
     command = nodes.join_command(portal_address(request), nodes.issue_join_code(hospital))
+    record(request, Action.ISSUED, hospital, "join code")
     return render(
         request,
         "hospitals/join.html",

@@ -8,6 +8,8 @@ from rest_framework.response import Response
 
 from federation.data import tasks
 from portal.accounts.access import AdminsWriteOthersRead
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.registry import versions
 from portal.registry.models import ModelVersion, Task
 from portal.web.serializers import StrictSerializer, fields_of, parse
@@ -45,10 +47,15 @@ class TaskViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
     queryset = Task.objects.all()
     permission_classes = (AdminsWriteOthersRead,)
 
+    def perform_create(self, serializer: serializers.BaseSerializer) -> None:
+        record(self.request, Action.CREATED, serializer.save())
+
     @extend_schema(request=None)
     @action(["POST"], detail=True, url_path="roll-back")
     def roll_back(self, request: Request, pk: str) -> Response:
-        return Response(self.get_serializer(versions.roll_back(self.get_object().name)).data)
+        task = versions.roll_back(self.get_object().name)
+        record(request, Action.ROLLED_BACK, task, f"to {task.live_id or 'no model'}")
+        return Response(self.get_serializer(task).data)
 
 
 class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
@@ -59,5 +66,6 @@ class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, url_path="make-live")
     def make_live(self, request: Request, pk: str) -> Response:
-        versions.make_live(self.get_object())
+        versions.make_live(version := self.get_object())
+        record(request, Action.PROMOTED, version, version.task_id)
         return Response(self.get_serializer(self.get_object()).data)

@@ -6,6 +6,8 @@ from django.views.decorators.http import require_POST
 
 from portal.accounts.access import for_roles
 from portal.accounts.models import Role
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.registry import versions
 from portal.registry.api import TaskSerializer
 from portal.registry.models import ModelVersion, Task
@@ -22,7 +24,8 @@ def task_list(request: HttpRequest) -> HttpResponse:
 def new_task(request: HttpRequest) -> HttpResponse:
     form = form_for(TaskSerializer, request)
     if request.method == "POST" and form.is_valid():
-        messages.success(request, f"Hospitals can now serve the task {form.save().name}.")
+        record(request, Action.CREATED, task := form.save())
+        messages.success(request, f"Hospitals can now serve the task {task.name}.")
         return redirect("tasks")
     return render(request, "registry/new_task.html", {"form": form})
 
@@ -39,7 +42,8 @@ def model_page(request: HttpRequest, version_id: str) -> HttpResponse:
 @for_roles(Role.ADMIN)
 def make_live(request: HttpRequest, version_id: str) -> HttpResponse:
     with errors_as_messages(request):
-        versions.make_live(get_object_or_404(ModelVersion, id=version_id))
+        versions.make_live(version := get_object_or_404(ModelVersion, id=version_id))
+        record(request, Action.PROMOTED, version, version.task_id)
         messages.success(request, "New opinions now come from this model.")
     return redirect("model", version_id)
 
@@ -49,6 +53,7 @@ def make_live(request: HttpRequest, version_id: str) -> HttpResponse:
 def roll_back(request: HttpRequest, name: str) -> HttpResponse:
     with errors_as_messages(request):
         task = versions.roll_back(get_object_or_404(Task, name=name).name)
+        record(request, Action.ROLLED_BACK, task, f"to {task.live_id or 'no model'}")
         messages.success(
             request, f"{task.live_id} is live again." if task.live_id else "No model is live now."
         )

@@ -7,6 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from federation.plan import RunPlan
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.hospitals.models import Hospital
 from portal.registry.models import Task
 from portal.runs import control
@@ -92,7 +94,8 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet):
     def create(self, request: Request) -> Response:
         serializer = NewRunSerializer(data=request.data)
         serializer.is_valid(raise_exception=True)
-        return Response(RunSerializer(serializer.save()).data, status=201)
+        record(request, Action.STARTED, run := serializer.save())
+        return Response(RunSerializer(run).data, status=201)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
@@ -111,4 +114,5 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet):
 
     def _control(self) -> Response:
         control.ACTIONS[self.action](self.get_object())
+        record(self.request, Action.CHANGED, self.get_object(), self.action)
         return Response(RunSerializer(self.get_object()).data)

@@ -5,6 +5,8 @@ from django.views.decorators.http import require_POST
 
 from portal.accounts.access import for_roles
 from portal.accounts.models import Role, User
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.hospitals.models import Hospital
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry.models import Task
@@ -47,7 +49,8 @@ def new_run(request: HttpRequest) -> HttpResponse:
     form = form_for(NewRunSerializer, request)
     if request.method == "POST" and form.is_valid():
         with errors_as_messages(request):
-            return redirect("run", form.save().id)
+            record(request, Action.STARTED, run := form.save())
+            return redirect("run", run.id)
     # After a refusal the form must show what was typed, not what it was validated into.
     form._data = form.get_initial()  # type: ignore[attr-defined]
     main = [form[name] for name in _MAIN_FIELDS]
@@ -67,5 +70,6 @@ def control_run(request: HttpRequest, run_id: int, verb: str) -> HttpResponse:
     if verb not in control.ACTIONS:
         raise Http404
     with errors_as_messages(request):
-        control.ACTIONS[verb](get_object_or_404(Run, id=run_id))
+        control.ACTIONS[verb](run := get_object_or_404(Run, id=run_id))
+        record(request, Action.CHANGED, run, verb)
     return redirect("run", run_id)
