@@ -62,6 +62,10 @@ class Stages(NamedTuple):
         """What the gate reads. Class tokens tell one scanner from another better than the means do."""
         return torch.cat([self.pooled(), *self.class_tokens], dim=1)
 
+    def on_one_grid(self) -> Tensor:
+        grid = self.maps[-2].shape[-1]
+        return torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in self.maps], dim=1)
+
 
 class _PointwiseLinear(nn.Linear):
     """The same product as a 1x1 convolution, which oneDNN runs twice as fast as MKL does on AMD."""

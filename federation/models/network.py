@@ -1,6 +1,7 @@
 """A backbone with a linear head: the one shape that every model version has."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 from federation.messages import Message
 from federation.models.architectures import Backbone, Stages
+from federation.models.preprocessing import INPUT_SIZE
 
 
 class Spread(Message):
@@ -75,12 +77,23 @@ class Network(nn.Module):
 
     def feature_maps(self, stages: Stages) -> Tensor:
         """Every stage on one grid, standardised: the layer whose mean the head reads, for Grad-CAM."""
-        grid = stages.maps[-2].shape[-1]
-        maps = torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in stages.maps], dim=1)
+        maps = stages.on_one_grid()
+        if self.backbone.architecture.is_transformer:
+            maps = maps - self._marks_of_position
         return (maps - self.mean[:, None, None]) / self.deviation[:, None, None]
 
     def logits_from_maps(self, maps: Tensor) -> Tensor:
         return functional.linear(maps.mean((2, 3)), self.weight, self.bias)
+
+    @cached_property
+    def _marks_of_position(self) -> Tensor:
+        """What a transformer's position embeddings leave in each cell, which would band every map alike.
+
+        A blank image shows nothing else. The marks average to zero, so removing them changes no score.
+        """
+        with torch.no_grad():
+            maps = self.backbone(self.mean.new_full((1, 3, INPUT_SIZE, INPUT_SIZE), 0.5)).on_one_grid()
+        return maps - maps.mean((2, 3), keepdim=True)
 
 
 def as_batch(pictures: Sequence[np.ndarray]) -> Tensor:

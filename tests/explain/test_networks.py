@@ -39,6 +39,11 @@ def peaks_on_lesion(result, drawing):
     return lesion_mask(drawing)[round(rows.mean()), round(columns.mean())]
 
 
+def square_film(label):
+    picture = Image.fromarray(draw("xray-pneumonia", label, 0).pixels)
+    return as_batch([np.array(picture.resize((INPUT_SIZE, INPUT_SIZE)))])
+
+
 def subject_under(network, image):
     return subject_of(SimpleNamespace(network=network), Reading(None, image, network.backbone(image)))
 
@@ -101,6 +106,34 @@ def test_maps_are_the_same_again_and_from_two_threads_at_once(method, model, pne
     assert not any(module._forward_hooks for module in model.network.modules())
 
 
+@pytest.fixture(scope="module")
+def transformer():
+    """DINOv2 under a head drawn at random, which reads position as readily as anything else."""
+    backbone = Backbone.from_tensors(ArchitectureName.DINOV2_S, pretrained_weights(ArchitectureName.DINOV2_S))
+    features = backbone.architecture.head_features
+    spread = Spread(mean=backbone(square_film("normal")).pooled()[0], deviation=torch.ones(features))
+    weight = torch.randn(2, features, generator=torch.Generator().manual_seed(0)) / 10
+    return Network(backbone, Head(spread=spread, weight=weight, bias=torch.zeros(2)))
+
+
+def test_a_transformers_gradcam_moves_with_the_image(transformer):
+    film, shift = square_film("pneumonia"), INPUT_SIZE // 4
+    before, after = (
+        heatmap(subject_under(transformer, image), Method.GRADCAM, PNEUMONIA).values
+        for image in (film, film.roll((shift, shift), (2, 3)))
+    )
+    moved = np.corrcoef(before[:-shift, :-shift].ravel(), after[shift:, shift:].ravel())[0, 1]
+    # With the marks of position left in, it is about 0.3.
+    assert moved > 0.55
+
+
+def test_a_transformers_maps_favour_no_place_in_a_blank_and_still_give_the_score(transformer):
+    blank = subject_under(transformer, torch.full((1, 3, INPUT_SIZE, INPUT_SIZE), 0.5))
+    assert blank.maps.std((2, 3)).max() < 1e-4
+    film = subject_under(transformer, square_film("pneumonia"))
+    torch.testing.assert_close(film.logits_from_maps(film.maps), transformer(film.image), atol=1e-4, rtol=0)
+
+
 def test_a_declined_image_has_no_subject(model):
     with pytest.raises(ValueError, match="declined"):
         subject_of(model, model.read(Scan(draw("xray-pneumonia", "normal", 0).pixels)))
@@ -113,9 +146,7 @@ def test_every_architecture_can_be_explained(architecture, monkeypatch):
     monkeypatch.setattr(integrated_gradients, "STEPS", 2)
     monkeypatch.setattr(lime, "SAMPLE_PAIRS", 2)
     monkeypatch.setattr(lime, "MOST_SEGMENTS", 2)
-    drawings = [draw("xray-pneumonia", label, 0) for label in ("normal", "pneumonia")]
-    size = (INPUT_SIZE, INPUT_SIZE)
-    images = as_batch([np.array(Image.fromarray(drawing.pixels).resize(size)) for drawing in drawings])
+    images = torch.cat([square_film("normal"), square_film("pneumonia")])
     backbone = Backbone.from_tensors(architecture, pretrained_weights(architecture))
     # The two films differ only in the lesion, so a head along their difference reads nothing else.
     stages = backbone(images)
@@ -132,4 +163,4 @@ def test_every_architecture_can_be_explained(architecture, monkeypatch):
 
     results = {method: heatmap(subject, method, PNEUMONIA) for method in Method}
     assert [method for method, result in results.items() if not result.values.std()] == []
-    assert peaks_on_lesion(results[Method.GRADCAM], drawings[1])
+    assert peaks_on_lesion(results[Method.GRADCAM], draw("xray-pneumonia", "pneumonia", 0))
