@@ -1,6 +1,6 @@
 const RETRY_MS = 2000;
 
-// Calls `refresh` on every connect and every nudge, and every `pollMs` in case sockets are blocked.
+// Calls `refresh` on every connect, nudge and close, and every `pollMs` in case sockets are blocked.
 // Calls never overlap, and nudges that arrive during one are answered by a single further call.
 export function keepFresh(socketPath, refresh, pollMs = 5000) {
   let running = false;
@@ -21,7 +21,11 @@ export function keepFresh(socketPath, refresh, pollMs = 5000) {
   function connect() {
     const socket = new WebSocket(location.origin.replace("http", "ws") + socketPath);
     socket.onopen = socket.onmessage = run;
-    socket.onclose = () => setTimeout(connect, RETRY_MS);
+    socket.onclose = () => {
+      setTimeout(connect, RETRY_MS);
+      // The server closes a socket on logout or deletion, which the page should show at once.
+      run();
+    };
   }
 
   connect();

@@ -6,22 +6,18 @@ from dataclasses import asdict
 import numpy as np
 from django.http import HttpResponse
 
-from explain.overlays import blend
-from federation.imaging.display import render, to_png
+from federation.imaging.display import to_png
 from federation.imaging.scan import Scan
 from portal.cases.models import Overlay
 from portal.cases.overlays import heatmap_of
+from portal.cases.subjects import overlaid
 
 #: Those that a browser has a typed array for, and that the reader gives.
 _SENT_AS_THEY_ARE = ("uint8", "int16", "uint16", "int32", "float32")
 
 
 def blended(scan: Scan, overlay: Overlay) -> np.ndarray:
-    """The whole image in RGB, with the heatmap stretched back over the region that it explains."""
-    picture = np.broadcast_to(np.atleast_3d(render(scan)), (scan.height, scan.width, 3)).copy()
-    region = overlay.region.box.region_of(scan)
-    picture[region] = blend(picture[region], heatmap_of(overlay))
-    return picture
+    return overlaid(scan, heatmap_of(overlay), overlay.region.box)
 
 
 def png_response(picture: np.ndarray) -> HttpResponse:

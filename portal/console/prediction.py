@@ -8,17 +8,16 @@ from typing import Any
 from explain.faithfulness import faithfulness
 from explain.heatmaps import heatmap
 from explain.methods import Method
-from explain.overlays import blend
 from federation.data.synthetic import is_synthetic
 from federation.errors import ConferraError
-from federation.imaging.display import render, to_png
+from federation.imaging.display import to_png
 from federation.imaging.editing import Box, crop
 from federation.imaging.files import read_file
 from federation.imaging.reader import read_image
 from federation.imaging.scan import Scan
 from federation.models.inference import Model, Reading
 from federation.models.opinion import Opinion, Status
-from portal.cases.subjects import subject_of
+from portal.cases.subjects import overlaid, subject_of
 from portal.console.outputs import PngNames
 
 
@@ -79,17 +78,13 @@ class Predictor:
             began = time.perf_counter()
             heat = heatmap(subject, method, index)
             path = self.names.new(file, f"-{method}")
-            path.write_bytes(to_png(overlay(scan, heat, self.box)))
+            path.write_bytes(to_png(overlaid(scan, heat, self.box)))
             result["overlays"][method], result["seconds"][method] = str(path), time.perf_counter() - began
             began = time.perf_counter()
             result["faithfulness"][method] = asdict(faithfulness(subject, heat, index))
             result["seconds"]["faithfulness"] = (
                 result["seconds"].get("faithfulness", 0) + time.perf_counter() - began
             )
-
-
-def overlay(scan: Scan, heat: Any, box: Box | None) -> Any:
-    return blend(render(crop(scan, box) if box else scan), heat)
 
 
 def as_text(result: dict[str, Any]) -> str:

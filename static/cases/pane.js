@@ -50,7 +50,7 @@ export class Pane {
   }
 
   draw() {
-    const { scan, picture, opacity, outlines, blackBoxes } = this.stage;
+    const { scan, picture, outlines, blackBoxes } = this.stage;
     const { caption, layer, box } = this.content;
     this.canvas.width = this.frame.clientWidth * devicePixelRatio;
     this.canvas.height = this.frame.clientHeight * devicePixelRatio;
@@ -61,15 +61,24 @@ export class Pane {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.imageSmoothingQuality = "high";
     pen.drawImage(picture, ...this.#rectangle({ x: 0, y: 0, width: scan.width, height: scan.height }));
-    if (layer) {
-      pen.globalAlpha = opacity;
-      pen.drawImage(layer, ...this.#rectangle(box));
-      pen.globalAlpha = 1;
-    }
+    if (layer) this.#drawLayer(pen, layer, box);
     for (const black of blackBoxes) pen.fillRect(...this.#rectangle(black));
     for (const outline of [...outlines, ...blackBoxes]) this.#outline(pen, outline);
     this.#drawTools(pen);
     if (scan.spacing_mm) this.#drawScaleBar(pen);
+  }
+
+  #drawLayer(pen, layer, box) {
+    pen.save();
+    pen.globalAlpha = this.stage.opacity;
+    if (this.stage.scan.is_colour) {
+      // A stain fades as the map comes up, as in exports. This is saturate(1 - opacity), which Safari's canvas lacks.
+      Object.assign(pen, { globalCompositeOperation: "saturation", fillStyle: "#808080" });
+      pen.fillRect(...this.#rectangle(box));
+      pen.globalCompositeOperation = "source-over";
+    }
+    pen.drawImage(layer, ...this.#rectangle(box));
+    pen.restore();
   }
 
   #outline(pen, box) {

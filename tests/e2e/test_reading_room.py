@@ -205,6 +205,16 @@ def test_a_pap_field_on_a_phone(log_in, assert_accessible):
     assert_accessible(page)
 
 
+def test_a_stain_fades_under_a_heatmap(page):
+    open_case(page, "pap-cells", drawn("pap-cells", "dyskeratotic"))
+    wait_for_heatmap(page, "gradcam")
+    corners = [(across, down) for across in (0.3, 0.7) for down in (0.1, 0.9)]
+    page.get_by_label("Opacity").fill("0")
+    assert min(np.ptp(shade(page, *corner)) for corner in corners) > 1
+    page.get_by_label("Opacity").fill("100")
+    assert min(np.ptp(shade(page, *corner)) for corner in corners) <= 1
+
+
 def test_an_open_case_is_cleared_when_it_is_deleted_elsewhere(page, demo):
     open_case(page, "xray-pneumonia", drawn(seed=2))
     with demo.api("clinician") as api:

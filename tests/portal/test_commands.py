@@ -73,6 +73,18 @@ def test_predict_goes_on_past_a_bad_file(synthetic_model, film, tmp_path, capsys
     assert any("not a medical device" in note for note in good["notes"])
 
 
+def test_predict_draws_a_crops_overlay_in_its_place_on_the_whole_image(synthetic_model, tmp_path, capsys):
+    pixels = draw(TASK, "pneumonia", 901).pixels
+    height, width = pixels.shape
+    wide, file = np.pad(pixels, ((0, 0), (100, 0)), constant_values=90), tmp_path / "wide.png"
+    file.write_bytes(synthetic_png(wide))
+    options = [f"--crop=100,0,{width},{height}", "--explain=gradcam", "--out", tmp_path, "--json"]
+    call_command("predict", "--model", synthetic_model(), file, *options)
+    [result] = lines(capsys)
+    changed = (np.array(Image.open(result["overlays"]["gradcam"])) != wide[..., None]).any(axis=2)
+    assert changed[:, 100:].any() and not changed[:, :100].any()
+
+
 def test_preview_overwrites_neither_an_input_nor_another_result(film, tmp_path, capsys):
     (tmp_path / "other").mkdir()
     twin, before = shutil.copy(film, tmp_path / "other"), film.read_bytes()
