@@ -92,7 +92,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
         },
     )
     def create(self, request: Request) -> Response:
-        """One file as one case. The opinion is in the answer; overlays follow."""
+        """One file as one case. The opinion and Grad-CAM are in the answer; other overlays follow."""
         values = _valid(inputs.NewCaseSerializer, request.data)
         upload = values.pop("image")
         case = open_case(Order(user_of(request), **values), upload)

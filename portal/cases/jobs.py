@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from explain.heatmaps import heatmap
 from explain.methods import Method
@@ -35,7 +35,7 @@ Row = TypeVar("Row", Region, Overlay)
 def quick_job() -> bool:
     """An overlay that takes a moment and is awaited, or else one opinion of a large upload."""
     Lane.QUICK.give_way()
-    if overlay := _overlays().filter(_IS_QUICK).first():
+    if overlay := overlays.with_cases().filter(_IS_QUICK).first():
         _advance(overlay, Lane.QUICK)
     elif region := Region.objects.filter(opinion_fields__isnull=True).select_related("image__case").first():
         with Lane.QUICK.occupied():
@@ -49,7 +49,7 @@ def quick_job() -> bool:
 def slow_job() -> bool:
     """The other overlays and the checks. The newest region goes first: it is the one on someone's screen."""
     Lane.SLOW.give_way()
-    unfinished = _overlays().filter(stage__in=[Stage.WAITING, Stage.DRAWN]).exclude(_IS_QUICK)
+    unfinished = overlays.with_cases().filter(stage__in=[Stage.WAITING, Stage.DRAWN]).exclude(_IS_QUICK)
     # "waiting" sorts after "drawn": a region's overlays are all shown before any is checked.
     if overlay := unfinished.order_by("-is_awaited", "-region", "-stage", "id").first():
         _advance(overlay, Lane.SLOW)
@@ -66,10 +66,6 @@ def warm_up() -> bool:
 def wake() -> None:
     _quick_worker.wake()
     _slow_worker.wake()
-
-
-def _overlays() -> QuerySet[Overlay]:
-    return Overlay.objects.select_related("region__image__case")
 
 
 def _advance(overlay: Overlay, lane: Lane) -> None:

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
+from explain.methods import Method
+from explain.subject import no_pause
 from federation.imaging.scan import Scan
 from federation.models.inference import Model
 from federation.models.opinion import Opinion, Status
 from portal.cases import overlays
 from portal.cases.consumers import announce
 from portal.cases.lanes import opinion_thread
-from portal.cases.models import Case, Origin, Region
+from portal.cases.models import Case, Origin, Region, Stage
 from portal.cases.readings import reading_of
 from portal.cases.regions import may_be_marked
 from portal.cases.summaries import summarise, without_verdict
@@ -40,6 +42,7 @@ def judge_now(case: Case, at_hand: dict[Region, Scan]) -> None:
         if sum(not each.is_declined for each in regions) == READ_AT_ONCE or time.monotonic() > deadline:
             break
     _record(case, regions, awaited=True)
+    _draw_gradcam(case)
 
 
 def judge_in_background(region: Region) -> None:
@@ -65,6 +68,16 @@ def _judge(model: Model, region: Region, scan: Scan | None) -> None:
     region.opinion_fields = opinion.model_dump(mode="json")
     region.score = opinion.abnormal_probability
     region.seconds = time.perf_counter() - started
+
+
+def _draw_gradcam(case: Case) -> None:
+    """It takes milliseconds, so it goes out with the opinion and spares the client a wait and a poll."""
+    waiting = overlays.with_cases().filter(region__image__case=case, stage=Stage.WAITING)
+    try:
+        if overlay := waiting.filter(method=Method.GRADCAM).last():
+            overlays.advance(overlay, no_pause)
+    except Exception:
+        logger.exception("Grad-CAM on %s failed, and is left to a worker.", case)
 
 
 @transaction.atomic

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from explain.faithfulness import faithfulness
 from explain.heatmaps import Heatmap, heatmap
@@ -20,6 +21,11 @@ from portal.registry.versions import loaded
 from portal.web.errors import ConflictError
 
 USUAL = (Method.GRADCAM, Method.SALIENCY, Method.LIME)
+
+
+def with_cases() -> QuerySet[Overlay]:
+    """Overlays, each with all that `advance` reads."""
+    return Overlay.objects.select_related("region__image__case")
 
 
 def queue_usual(case: Case, *, awaited: bool) -> None:

@@ -22,11 +22,23 @@ def stages(case):
     return [overlay["stage"] for overlay in case["explanations"]]
 
 
-def test_grad_cam_needs_no_second_reading(send, fetch, monkeypatch):
-    case_id = send(drawn()).json()["id"]
-    monkeypatch.setattr(Model, "read", fail)
-    jobs.quick_job()
-    assert list(fetch(case_id)["overlays"]) == ["gradcam"]
+def test_grad_cam_comes_with_the_opinion_and_needs_no_second_reading(api, send, monkeypatch):
+    scans, read = [], Model.read
+    monkeypatch.setattr(
+        Model, "read", lambda *given, **options: scans.append(given) or read(*given, **options)
+    )
+    case = send(drawn()).json()
+    assert (stages(case), len(scans)) == (["drawn", "waiting", "waiting"], 1)
+    assert api.get(case["overlays"]["gradcam"]).status_code == 200
+
+
+def test_an_opinion_stands_if_its_grad_cam_fails_and_a_worker_tries_again(send, fetch, work, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(overlays, "heatmap", fail)
+        case = send(drawn()).json()
+    assert (case["label"], case["overlays"]) == ("pneumonia", {})
+    work()
+    assert "gradcam" in fetch(case["id"])["overlays"]
 
 
 def test_jobs_need_nothing_but_the_database_and_the_files(send, fetch, work):
@@ -52,9 +64,9 @@ def test_any_method_is_drawn_for_any_label(api, send, fetch):
 
 
 def test_a_failed_overlay_is_shown_and_retried_only_on_request(api, send, fetch, work, monkeypatch):
-    case_id = send(drawn()).json()["id"]
     with monkeypatch.context() as patch:
         patch.setattr(overlays, "heatmap", fail)
+        case_id = send(drawn()).json()["id"]
         work(slow=True)
     assert stages(fetch(case_id)) == ["failed"] * 3
     api.post(f"/api/v1/cases/{case_id}/overlays/", {"methods": ["gradcam"]})

@@ -18,7 +18,7 @@ def test_the_opinion_comes_at_once_and_overlays_follow(live_model, api, send, fe
     assert response.status_code == 201
     case = response.json()
     assert max(case["probabilities"], key=case["probabilities"].get) == "pneumonia"
-    assert (case["model_version"], case["synthetic"], case["overlays"]) == (version.id, True, {})
+    assert (case["model_version"], case["synthetic"], [*case["overlays"]]) == (version.id, True, ["gradcam"])
     assert "not a medical device" in case["notice"]
     assert case["trained_on"] == version.card.trained_on
     assert case["threshold"] == version.card.decision.threshold
