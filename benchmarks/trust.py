@@ -79,8 +79,9 @@ def main() -> None:
         )
         verdicts = count(own, Status.OPINION)
         print(
-            f"| {name} | {len(own)} | {share(int(summary.confusion.trace()), len(own))} | {figures(summary).auc:.3f} "
-            f"| {calibration_error(summary):.3f} | {verdicts / len(own):.1%} | {share(right, verdicts)} "
+            f"| {name} | {len(own)} | {share(int(summary.confusion.trace()), len(own))} "
+            f"| {figures(summary).auc:.3f} | {calibration_error(summary):.3f} "
+            f"| {verdicts / len(own):.1%} | {share(right, verdicts)} "
             f"| {missed} | {count(own, Status.DECLINED)} |"
         )
 
