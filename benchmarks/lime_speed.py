@@ -1,6 +1,8 @@
 """Conferra's LIME beside the lime package's defaults, on the same model and images.
 
 python -m benchmarks.lime_speed --model DIR --data DIR [--images N]
+
+Both draw their samples from the same fast runtime. Deletion is scored at full precision.
 """
 
 import argparse
@@ -9,6 +11,7 @@ import io
 import random
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -25,6 +28,7 @@ from explain.subject import Subject
 from federation.data.folders import list_folder
 from federation.imaging.files import read_file
 from federation.imaging.reader import read_image
+from federation.models.architectures import has_native_bfloat16
 from federation.models.inference import Model
 from portal.cases.subjects import subject_of
 
@@ -56,7 +60,7 @@ def deletion_auc(subject: Subject, label: int, values: np.ndarray, fill: Tensor)
 def compare(subject: Subject) -> dict[str, float]:
     label = int(subject.logits_from_maps(subject.maps).argmax())
     start = time.perf_counter()
-    theirs = default_lime(subject, label)
+    theirs = default_lime(subject.rough, label)
     middle = time.perf_counter()
     ours = lime.attribute(subject, label).numpy()
     figures = {"seconds, lime's defaults": middle - start, "seconds, Conferra": time.perf_counter() - middle}
@@ -65,8 +69,12 @@ def compare(subject: Subject) -> dict[str, float]:
             figures[f"deletion AUC to {name}, {who}"] = deletion_auc(
                 subject, label, values, fill(subject.image)
             )
-    again = lime.attribute(subject, label, seed=1).numpy()
-    return figures | {"seed-to-seed correlation, Conferra": np.corrcoef(ours.ravel(), again.ravel())[0, 1]}
+    for name, again in (
+        ("seed-to-seed correlation", lime.attribute(subject, label, seed=1)),
+        ("correlation with full precision", lime.attribute(replace(subject, rough_logits=None), label)),
+    ):
+        figures[f"{name}, Conferra"] = np.corrcoef(ours.ravel(), again.numpy().ravel())[0, 1]
+    return figures
 
 
 def subjects(model: Model, folder: Path) -> Iterator[Subject]:
@@ -91,7 +99,8 @@ def main() -> None:
     if not rows:
         parser.error("The model declined every image.")
 
-    print(f"{len(rows)} images, {model.card.plan.architecture}, {torch.get_num_threads()} threads\n")
+    runtime = f"{torch.get_num_threads()} threads, native bfloat16: {has_native_bfloat16()}"
+    print(f"{len(rows)} images, {model.card.plan.architecture}, {runtime}\n")
     print("| figure | mean | lowest | highest |\n|---|---|---|---|")
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     for name, values in columns.items():

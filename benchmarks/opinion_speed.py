@@ -78,6 +78,8 @@ def through_portal(api: httpx.Client, task: str, data: bytes) -> dict[str, float
     began = time.perf_counter()
     case = api.post("cases/", data={"task": task}, files={"image": data}).raise_for_status().json()
     seconds = {"opinion": time.perf_counter() - began}
+    if case["probabilities"] is None:
+        raise SystemExit(f"The model declined a file, so there is nothing to time: {case['reason']}")
     for method, pause in (("gradcam", 0.005), ("saliency", 0.05)):
         while method not in case["overlays"]:
             time.sleep(pause)

@@ -15,12 +15,12 @@ def blurred(image: Tensor) -> Tensor:
 
 
 def washed_out(image: Tensor, segments: Tensor) -> Tensor:
-    """Each segment as one colour, halfway from its own mean to the image's.
+    """Each segment as one colour, a quarter of the way from its own mean to the image's.
 
     Its own mean alone would leave a smooth opacity in plain sight. `segments` is H x W ids from 0.
     """
     means = [image[..., segments == index].mean(dim=-1) for index in range(int(segments.max()) + 1)]
-    return (torch.stack(means, dim=-1)[..., segments] + mean_colour(image)) / 2
+    return torch.stack(means, dim=-1)[..., segments].lerp(mean_colour(image), 0.25)
 
 
 def painted_over(image: Tensor, hidden: Tensor) -> Tensor:

@@ -17,14 +17,14 @@ MOST_SEGMENTS = SAMPLE_PAIRS
 
 
 def attribute(subject: Subject, label: int, seed: int = 0) -> Tensor:
-    """H x W: how much showing each pixel's segment, rather than washing it out, adds to the log-odds."""
+    """H x W: what showing each pixel's segment, not washing it out, adds to the log-odds, over its width."""
     subject.pause()
     segments = segment(subject.image[0].permute(1, 2, 0).cpu().double().numpy())
     count = segments.max() + 1
     shown = design(count, seed)
     hidden = washed_out(subject.image, torch.from_numpy(segments).to(subject.image.device))
     masks = (torch.from_numpy(row[segments]).to(hidden.device) for row in shown)
-    evidence = subject.evidence_for_each((subject.image.where(mask, hidden) for mask in masks), label)
+    evidence = subject.rough.evidence_for_each((subject.image.where(mask, hidden) for mask in masks), label)
     # Samples count equally, because a proximity kernel would undo the design's orthogonality.
     _, ranked, _, _ = LimeBase(kernel_fn=np.ones_like, random_state=seed).explain_instance_with_data(
         neighborhood_data=shown.astype(float),
@@ -36,7 +36,9 @@ def attribute(subject: Subject, label: int, seed: int = 0) -> Tensor:
     )
     # Rounded, or scaling would blow the solver's error up into a map when no segment matters.
     weights = np.round([weight for _, weight in sorted(ranked)], 5)
-    return torch.from_numpy(weights[segments])
+    # A large segment collects weight by size alone. Dividing by its whole area would magnify the noise in
+    # the small ones, so the divisor is its width.
+    return torch.from_numpy((weights / np.sqrt(np.bincount(segments.ravel())))[segments])
 
 
 def design(segments: int, seed: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What is being explained: one image and the model that judged it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import torch
@@ -26,6 +26,12 @@ class Subject:
     logits_from_maps: Callable[[Tensor], Tensor]
     #: Called before every batch. It may block, to let more urgent work go first.
     pause: Callable[[], None] = no_pause
+    #: Like `logits`, but faster and less exact, for a method that averages over many samples.
+    rough_logits: Callable[[Tensor], Tensor] | None = None
+
+    @property
+    def rough(self) -> "Subject":
+        return replace(self, logits=self.rough_logits or self.logits)
 
     @property
     def is_grey(self) -> bool:

@@ -145,3 +145,8 @@ class Backbone(nn.Module):
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_native_bfloat16() -> bool:
+    """On other processors bfloat16 is emulated, and slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from federation.messages import Message
-from federation.models.architectures import Backbone, Stages
+from federation.models.architectures import Backbone, Stages, has_native_bfloat16
 from federation.models.preprocessing import INPUT_SIZE
 
 
@@ -71,6 +71,13 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.logits(self.backbone(images))
+
+    def rough_logits(self, images: Tensor) -> Tensor:
+        """In bfloat16 where that is faster and was measured to agree. Never for an opinion."""
+        is_worthwhile = self.backbone.architecture.is_transformer and has_native_bfloat16()
+        with torch.autocast("cpu", torch.bfloat16, enabled=is_worthwhile):
+            stages = self.backbone(images)
+        return self.logits(stages._replace(maps=[stage.float() for stage in stages.maps]))
 
     def logits(self, stages: Stages) -> Tensor:
         return functional.linear((stages.pooled() - self.mean) / self.deviation, self.weight, self.bias)

@@ -23,6 +23,7 @@ def subject_of(model: Model, reading: Reading, pause: Callable[[], None] = no_pa
         maps=network.feature_maps(reading.stages),
         logits_from_maps=network.logits_from_maps,
         pause=pause,
+        rough_logits=network.rough_logits,
     )
 
 

@@ -104,6 +104,12 @@ def test_the_model_sees_small_grey_batches_each_after_a_pause(method, toy, spot)
 
 
 @every_method
+def test_only_lime_uses_the_rough_model(method, toy, spot):
+    subject = replace(toy(*spot), rough_logits=toy(spot[0], 0).logits)
+    assert heatmap(subject, method, 0).is_empty == (method is Method.LIME)
+
+
+@every_method
 def test_explaining_leaves_the_subject_and_the_global_generators_alone(method, toy, spot):
     subject = toy(*spot)
     torch_state, numpy_state = torch.get_rng_state(), repr(np.random.get_state()[1:3])

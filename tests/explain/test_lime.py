@@ -25,13 +25,13 @@ def test_a_busy_picture_is_merged_down_to_segments_numbered_from_zero():
     assert np.unique(lime.segment(tiles)).tolist() == list(range(lime.MOST_SEGMENTS))
 
 
-def test_a_hidden_segment_is_halfway_from_its_own_mean_to_the_images():
+def test_a_hidden_segment_is_a_quarter_of_the_way_from_its_own_mean_to_the_images():
     image = torch.tensor([0, 0.4, 0.6, 1]).expand(1, 3, 1, 4)
     hidden = washed_out(image, torch.tensor([[0, 0, 1, 1]]))
-    torch.testing.assert_close(hidden, torch.tensor([0.35, 0.35, 0.65, 0.65]).expand_as(image))
+    torch.testing.assert_close(hidden, torch.tensor([0.275, 0.275, 0.725, 0.725]).expand_as(image))
 
 
-def test_weights_are_the_segments_effects_even_when_pairs_interact(toy):
+def test_weights_are_the_segments_effects_over_their_widths_even_when_pairs_interact(toy):
     random = torch.Generator().manual_seed(0)
     image = torch.rand(1, 3, 5, 6, generator=random).repeat_interleave(20, 2).repeat_interleave(20, 3)
     weights = torch.randn(image.shape, generator=random) / 10
@@ -45,4 +45,6 @@ def test_weights_are_the_segments_effects_even_when_pairs_interact(toy):
     effects = np.bincount(segments.ravel(), (weights * (image - hidden)).sum(1).ravel())
     assert effects.min() < 0 < effects.max()
     ridge_shrinkage = 16 / 17
-    np.testing.assert_allclose(lime.attribute(bent, 0), ridge_shrinkage * effects[segments], atol=1e-3)
+    widths = np.sqrt(np.bincount(segments.ravel()))
+    found = lime.attribute(bent, 0).numpy() * widths[segments]
+    np.testing.assert_allclose(found, ridge_shrinkage * effects[segments], atol=1e-3)

@@ -134,6 +134,16 @@ def test_a_transformers_maps_favour_no_place_in_a_blank_and_still_give_the_score
     torch.testing.assert_close(film.logits_from_maps(film.maps), transformer(film.image), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("native", [False, True])
+def test_rough_logits_are_close_in_bfloat16_and_exact_without_it(native, transformer, monkeypatch):
+    monkeypatch.setattr("federation.models.network.has_native_bfloat16", lambda: native)
+    images = torch.cat([square_film("pneumonia"), square_film("pneumonia").flip(2)])
+    exact, rough = transformer(images), transformer.rough_logits(images)
+    assert torch.equal(exact, rough) != native
+    # Rounded weights move every image's score alike, and LIME reads only the differences.
+    assert (exact - rough).diff(dim=0).norm() < 0.2 * exact.diff(dim=0).norm()
+
+
 def test_a_declined_image_has_no_subject(model):
     with pytest.raises(ValueError, match="declined"):
         subject_of(model, model.read(Scan(draw("xray-pneumonia", "normal", 0).pixels)))
