@@ -66,6 +66,15 @@ def encode(tensors: Tensors) -> bytes:
     )
 
 
+def pack(**parts: Tensors) -> bytes:
+    """Several messages in one file."""
+    return encode({f"{part}:{name}": tensor for part, each in parts.items() for name, tensor in each.items()})
+
+
+def part_of(packed: Tensors, part: str) -> Tensors:
+    return {name.partition(":")[2]: tensor for name, tensor in packed.items() if name.startswith(f"{part}:")}
+
+
 def read_tensors(file: Path) -> Tensors:
     """Mapped into memory, not copied."""
     try:
@@ -86,5 +95,5 @@ def size_of(tensors: Tensors) -> int:
     return layout_bytes(layout_of(tensors))
 
 
-def digest_of(data: bytes) -> str:
+def digest_of(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()

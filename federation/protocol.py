@@ -6,7 +6,9 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from federation.errors import ConferraError
 from federation.plan import RunPlan
+from federation.privacy.identity import PublicKeys
 
 VERSION = "1"
 VERSION_HEADER = "Conferra-Protocol"
@@ -17,6 +19,7 @@ FIGURES_HEADER = "Conferra-Figures"
 HEARTBEAT_SECONDS = 5
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+_TaskNames = Annotated[tuple[Annotated[str, Field(max_length=60)], ...], Field(max_length=200)]
 
 
 class _Strict(BaseModel):
@@ -27,10 +30,26 @@ class Enrolment(_Strict):
     code: str = Field(max_length=100)
     #: The node makes its own, so that an enrolment whose answer was lost can be repeated.
     credential: str = Field(min_length=43, max_length=100)
+    keys: PublicKeys
+
+
+class Permissions(_Strict):
+    """What a node's operator allows for one task."""
+
+    #: Runs in which the hub reads this hospital's own update.
+    unmasked: bool = False
+    #: Downloads of the models that this hospital helped to train.
+    weights: bool = False
+    #: The budget of all private runs together.
+    epsilon: float = Field(default=10, ge=0, allow_inf_nan=False)
+    delta: float = Field(default=1e-4, ge=0, le=1)
+    only_private: bool = False
 
 
 class Heartbeat(_Strict):
-    tasks: tuple[Annotated[str, Field(max_length=60)], ...] = Field(max_length=200)
+    tasks: _TaskNames
+    #: The tasks whose models may be downloaded.
+    shared_weights: _TaskNames = ()
     #: Empty while the node is idle.
     activity: str = Field(default="", max_length=60)
     percent: int = Field(default=0, ge=0, le=100)
@@ -55,9 +74,28 @@ class Problem(StrEnum):
 
     TASK_NOT_SERVED = "The node has no folder for this task."
     NO_IMAGES = "The node found no usable images. `conferra-node status` there says why."
-    OUT_OF_SPACE = "The node ran out of memory or disk space."
+    IMAGES_CHANGED = "Images were removed or relabelled at the node during the run."
+    OUT_OF_MEMORY = "The node ran out of memory."
+    NEEDS_CONSENT = (
+        "Its operator has not agreed to unmasked updates: `conferra-node allow --task TASK --unmasked`."
+    )
+    ONLY_PRIVATE = "Its operator allows only runs with differential privacy."
+    OVER_BUDGET = "The run would exceed the node's privacy budget. `conferra-node status` there shows it."
+    KEY_CHANGED = (
+        "Another hospital's key has changed. The operator must confirm it with `conferra-node trust`."
+    )
+    BAD_VALUES = "The node's update held NaN or values too large to add up, so it was not sent."
+    UNSAFE = "The node refused a step that could have exposed patients. Its log says which."
     REFUSED = "A transfer was refused, perhaps by a proxy that limits sizes."
     INTERNAL = "The node hit an unexpected error. Its log has the details."
+
+
+class RefusalError(ConferraError):
+    """A node cannot or will not answer. The problem goes to the hub; the message stays in the node's log."""
+
+    def __init__(self, problem: Problem, detail: str) -> None:
+        super().__init__(detail)
+        self.problem = problem
 
 
 class Failure(_Strict):

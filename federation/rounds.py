@@ -35,7 +35,7 @@ def check_update(update: Tensors, layout: Layout) -> None:
         tensor = update[name]
         if (tensor.shape, tensor.dtype) != expected:
             raise ConferraError(f"The update's {name} has the wrong shape or type.")
-        if not tensor.is_floating_point() and (tensor < 0).any():
+        if tensor.dtype == torch.int64 and (tensor < 0).any():
             raise ConferraError(f"The update's {name} holds a negative count.")
         # The extremes are NaN if any value is, and finding them copies nothing.
         if tensor.is_floating_point() and not torch.stack(tensor.aminmax()).isfinite().all():
@@ -61,3 +61,9 @@ class Total:
 def disclosable_figures(update: Message) -> Figures | None:
     """The figures of an evaluation, of one hospital or of all, unless they describe too few patients."""
     return figures(update) if isinstance(update, Summary) and update.patients >= MIN_PATIENTS else None
+
+
+def own_figures(update: Message) -> Figures | None:
+    """Rounded, so that the total less the large hospitals' figures does not give a small one's."""
+    exact = disclosable_figures(update)
+    return exact and Figures.model_validate({name: value and round(value, 2) for name, value in exact})

@@ -1,12 +1,15 @@
 """A whole federation in one process: the same strategy halves and round rules, with no network."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from federation.coordinator import Answers, Coordinator, Exchange
 from federation.data.splits import split_among_hospitals
+from federation.errors import ConferraError
 from federation.evaluation.summary import Summary, summarise
 from federation.messages import Tensors, digest_of, encode, size_of
 from federation.models.architectures import Backbone
@@ -14,12 +17,13 @@ from federation.models.bundle import Bundle
 from federation.models.pretrained import pretrained_weights
 from federation.node.archive import Sample, open_archive
 from federation.node.cache import Cache
+from federation.node.participant import Participant, Premises
 from federation.node.site import GlobalBackbone, Site, count_patients, labels_of
 from federation.plan import RunPlan
+from federation.privacy.identity import Identity, Peer, new_secret
+from federation.privacy.ledger import Ledger
 from federation.progress import Progress, no_progress
-from federation.rounds import Total, disclosable_figures, invited
-from federation.strategies.base import Step
-from federation.strategies.catalogue import strategy_for
+from federation.protocol import Permissions
 
 
 def share_out(samples: Sequence[Sample], hospitals: int, skew: float | None, seed: int) -> list[list[Sample]]:
@@ -40,6 +44,9 @@ class Simulation:
     #: From the hub's side, as on the dashboard.
     bytes_sent: int = 0
     bytes_received: int = 0
+    #: Whoever runs a simulation holds all its images, so choosing the plan is the consent.
+    permissions: Permissions = field(default=Permissions(unmasked=True, epsilon=1000, delta=1))
+    nodes: list[Participant] = field(default_factory=list)
 
     def read(self, training: Path, test: Path) -> tuple[list[Sample], list[Sample]]:
         archives = [
@@ -57,34 +64,58 @@ class Simulation:
         return samples, unseen
 
     def train(self, shares: Sequence[Sequence[Sample]]) -> Bundle:
+        """Hospitals remember what they released, so a second training is guarded as a real one is."""
+        self.plan, self._shares = self.plan.among(len(shares)), shares
+        while len(self.nodes) < len(shares):
+            self.nodes.append(Participant(Identity(new_secret()), Ledger(None)))
         self._pretrained = pretrained_weights(self.plan.architecture)
         self._pretrained_digest = digest_of(encode(self._pretrained))
-        strategy = strategy_for(self.plan)
-        step: Step | Bundle = strategy.begin(self._pretrained)
-        held: dict[int, Tensors] = {}
-        loaded: Tensors | None = None
-        while isinstance(step, Step):
-            if step.backbone is not loaded:
-                loaded, backbone = step.backbone, self._backbone(step.backbone)
-            total = Total(step.request.blank(self.plan))
-            members = invited(self.plan, step, range(len(shares)), quorum=1)
-            for position, hospital in enumerate(members):
-                if held.get(hospital) is not step.backbone:
-                    held[hospital] = step.backbone
-                    self.bytes_sent += size_of(step.backbone)
-                self.bytes_sent += size_of(step.request.tensors())
-                progress = self._progress_of(step, position, len(members))
-                update = step.request.respond(
-                    Site(self.plan, shares[hospital], backbone, self.cache, progress)
-                )
-                self.bytes_received += size_of(update.tensors())
-                total.add(update.tensors())
-            if held_out := disclosable_figures(total.message()):
+        self._loaded: tuple[Tensors, GlobalBackbone] | None = None
+        self._held: dict[int, Tensors] = {}
+        coordinator = Coordinator(self.plan, self.plan.least_quorum(), self.roster)
+        exchange: Exchange | Bundle = coordinator.begin(self._pretrained)
+        while isinstance(exchange, Exchange):
+            number = exchange.step.round
+            exchange, held_out, voided = coordinator.advance(exchange, self.answers(exchange))
+            if voided:
+                raise ConferraError(voided)
+            if held_out:
                 self.report(
-                    f"Round {step.round}: held-out loss {held_out.loss:.3f}, accuracy {held_out.accuracy:.1%}"
+                    f"Round {number}: held-out loss {held_out.loss:.3f}, accuracy {held_out.accuracy:.1%}"
                 )
-            step = strategy.advance(step, total.message())
-        return step
+        if self.plan.epsilon is None and (held_back := sum(map(len, shares)) - exchange.card.cohort.images):
+            self.report(f"{held_back} images were held back: their sums would describe too few patients.")
+        return exchange
+
+    def roster(self, round_number: int) -> list[Peer]:
+        return [
+            Peer(hospital=number, name=f"Hospital {number + 1}", keys=node.identity.public)
+            for number, node in enumerate(self.nodes[: len(self._shares)])
+        ]
+
+    def answers(self, exchange: Exchange) -> Answers:
+        return {hospital: partial(self.answer, exchange, hospital) for hospital in exchange.call.hospitals}
+
+    def answer(self, exchange: Exchange, hospital: int) -> Tensors:
+        call, tensors = exchange.call, exchange.step.backbone
+
+        def backbone() -> GlobalBackbone:
+            if self._loaded is None or self._loaded[0] is not tensors:
+                self._loaded = tensors, self._backbone(tensors)
+            if self._held.get(hospital) is not tensors:
+                self._held[hospital] = tensors
+                self.bytes_sent += size_of(tensors)
+            return self._loaded[1]
+
+        question = exchange.question if call.needs_images else None
+        progress = self._progress_of(exchange, hospital) if question else no_progress
+        here = Premises(
+            self.plan, self.permissions, lambda: self._shares[hospital], backbone, self.cache, progress
+        )
+        answer = self.nodes[hospital].answer(call, question, here).tensors
+        self.bytes_sent += size_of(call.tensors()) + (size_of(question.tensors()) if question else 0)
+        self.bytes_received += size_of(answer)
+        return answer
 
     def test(self, bundle: Bundle, samples: Sequence[Sample]) -> Summary:
         """Score every image with the finished model, whatever its gate would say."""
@@ -101,13 +132,15 @@ class Simulation:
         module = Backbone.from_tensors(self.plan.architecture, tensors)
         return GlobalBackbone(module, self._pretrained_digest if frozen else None)
 
-    def _progress_of(self, step: Step, position: int, members: int) -> Progress:
+    def _progress_of(self, exchange: Exchange, hospital: int) -> Progress:
+        hospitals = exchange.call.hospitals
+        title, position = (
+            f"Round {exchange.step.round}: {exchange.question.activity}",
+            hospitals.index(hospital),
+        )
+
         def progress(activity: str, done: int, total: int) -> None:
-            self.progress(
-                f"Round {step.round}: {step.request.activity}",
-                position * 100 + 100 * done // total,
-                members * 100,
-            )
+            self.progress(title, position * 100 + 100 * done // total, len(hospitals) * 100)
 
         progress("", 0, 1)
         return progress

@@ -30,8 +30,7 @@ class Link:
 
     def _heartbeat(self) -> Heartbeat:
         # Read each time, so that `add-task` takes effect in a running node.
-        tasks = tuple(NodeState.load().folders)
-        return Heartbeat(tasks=tasks, activity=self._activity, percent=self._percent)
+        return NodeState.load().heartbeat(self._activity, self._percent)
 
     def _keep_up(self) -> None:
         retry_seconds = POLL_SECONDS

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,15 +13,16 @@ from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.messages import encode, read_tensors
 from federation.models.architectures import Backbone
-from federation.node.archive import Archive, open_archive
+from federation.node.archive import Archive, Sample, open_archive
 from federation.node.cache import Cache
 from federation.node.client import Hub, HubUnreachableError, ShutOutError, WorkRefusedError
 from federation.node.link import Link
-from federation.node.site import GlobalBackbone, Site
-from federation.node.state import NodeState, report_file
+from federation.node.participant import Participant, Premises, read_request
+from federation.node.site import GlobalBackbone
+from federation.node.state import NodeState, open_ledger, report_file
+from federation.privacy.identity import Identity
 from federation.progress import Progress
-from federation.protocol import Problem, Work
-from federation.rounds import disclosable_figures
+from federation.protocol import Problem, RefusalError, Work
 from federation.strategies.catalogue import PHASES
 
 logger = logging.getLogger(__name__)
@@ -30,16 +32,11 @@ SLOW_POLL_SECONDS = 30
 RETRY_SECONDS = 2
 
 
-class CannotWorkError(Exception):
-    def __init__(self, problem: Problem, detail: str) -> None:
-        super().__init__(detail)
-        self.problem = problem
-
-
 class WorkLoop:
     def __init__(self, hub: Hub, link: Link) -> None:
         self._hub, self._link = hub, link
         self._cache = Cache(home("node") / "cache.sqlite3")
+        self._participant = Participant(Identity(NodeState.load().secret), open_ledger())
         self._archives: dict[int, Archive] = {}
         self._backbones: dict[str, GlobalBackbone] = {}
 
@@ -79,14 +76,18 @@ class WorkLoop:
             logger.warning("Run %s, %s: %s", work.run, work.phase, error)
             # Only takes effect if the hub still awaits the work, which would otherwise come back for ever.
             self._hub.report_failure(work, Problem.REFUSED)
-        except CannotWorkError as error:
+        except RefusalError as error:
             logger.error("Run %s: %s", work.run, error)
             self._hub.report_failure(work, error.problem)
         except Exception as error:
+            if _is_disk_full(error):
+                # Not a failure: if room is made before the deadline, the run loses nothing.
+                self._link.report("Waiting for disk space")
+                time.sleep(RETRY_SECONDS)
+                return True
             logger.exception("Run %s, %s failed.", work.run, work.phase)
-            self._hub.report_failure(
-                work, Problem.OUT_OF_SPACE if _is_out_of_space(error) else Problem.INTERNAL
-            )
+            out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+            self._hub.report_failure(work, Problem.OUT_OF_MEMORY if out_of_memory else Problem.INTERNAL)
         return True
 
     def _do(self, work: Work) -> None:
@@ -115,25 +116,26 @@ class WorkLoop:
                     if all(other.assignment != work.assignment for other in self._hub.work()):
                         raise WorkRefusedError("The work was withdrawn.")
 
-        if work.run not in self._archives:
-            self._archives = {work.run: self._open_archive(work, progress)}
-        backbone = self._backbone(work)
+        def samples() -> list[Sample]:
+            if work.run not in self._archives:
+                self._archives = {work.run: self._open_archive(work, progress)}
+            return self._archives[work.run].samples
+
         request_file = update_file.with_suffix(".request")
         self._hub.download(work, "request", work.request, request_file)
-        request = PHASES[work.phase].from_tensors(read_tensors(request_file))
-        progress(request.activity, 0, 1)
-        update = request.respond(
-            Site(work.plan, self._archives[work.run].samples, backbone, self._cache, progress)
-        )
-        figures = disclosable_figures(update)
+        call, question = read_request(request_file, work.phase)
+        progress(PHASES[work.phase].activity, 0, 1)
+        permissions = NodeState.load().permissions_for(work.plan.task.name)
+        here = Premises(work.plan, permissions, samples, lambda: self._backbone(work), self._cache, progress)
+        tensors, figures = self._participant.answer(call, question, here)
         write_whole(figures_file, figures.model_dump_json().encode() if figures else b"")
-        write_whole(update_file, encode(update.tensors()))
+        write_whole(update_file, encode(tensors))
 
     def _open_archive(self, work: Work, progress: Progress) -> Archive:
         task = work.plan.task
         folder = NodeState.load().folders.get(task.name)
         if folder is None:
-            raise CannotWorkError(
+            raise RefusalError(
                 Problem.TASK_NOT_SERVED, f"Run: conferra-node add-task --task {task.name} --data DIR"
             )
         try:
@@ -142,7 +144,7 @@ class WorkLoop:
             raise
         except ConferraError as error:
             write_whole(report_file(task.name), f"{error}\n".encode(errors="replace"))
-            raise CannotWorkError(Problem.NO_IMAGES, Problem.NO_IMAGES) from error
+            raise RefusalError(Problem.NO_IMAGES, Problem.NO_IMAGES) from error
         write_whole(report_file(task.name), archive.report().encode(errors="replace"))
         if archive.skipped:
             logger.warning("%s files were skipped; `conferra-node status` lists them.", len(archive.skipped))
@@ -164,7 +166,8 @@ class WorkLoop:
         return self._backbones[work.backbone]
 
 
-def _is_out_of_space(error: Exception) -> bool:
+def _is_disk_full(error: Exception) -> bool:
     return (
-        isinstance(error, MemoryError | torch.OutOfMemoryError) or getattr(error, "errno", 0) == errno.ENOSPC
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     )

@@ -30,6 +30,8 @@ class Site:
     backbone: GlobalBackbone
     cache: Cache
     progress: Progress
+    #: In a private run, the part of the total's noise that this hospital adds, as a ratio of deviations.
+    noise: float = 1
 
     def in_folds(self, folds: Collection[int]) -> list[Sample]:
         return [sample for sample in self.samples if sample.fold in folds]

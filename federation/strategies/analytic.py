@@ -24,6 +24,8 @@ from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, Counts
 
 #: Per unit of image weight, on standardised features.
 RIDGE_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+#: With rarer labels or more hospitals, rounding to 32 bits would pass about 1% of the weakest ridge.
+_COARSEST = 5000
 
 
 class MomentsUpdate(Message):
@@ -42,6 +44,7 @@ class Moments(Request):
 
     spread: Spread
     class_weights: Tensor
+    images: int
 
     def respond(self, site: Site) -> MomentsUpdate:
         update = self.blank(site.plan)
@@ -63,6 +66,11 @@ class Moments(Request):
             cross=torch.zeros(FOLDS, size, len(self.class_weights)),
         )
 
+    def bounds(self, plan: RunPlan, hospitals: int) -> dict[str, float]:
+        # A standardised feature's squares add up to the number of images, unless those have changed.
+        heaviest = float(self.class_weights.max())
+        return {"gram": 2 * heaviest * self.images} if heaviest * hospitals**1.5 < _COARSEST else {}
+
 
 class Analytic(Strategy):
     def begin(self, pretrained: Tensors) -> Step:
@@ -76,10 +84,14 @@ class Analytic(Strategy):
                 return solve(self.plan, step, total)
         return assessment.advance(self.plan, step, total)
 
+    def welcome(self, step: Step) -> Step:
+        return self.begin(step.backbone)
+
 
 def ask_for_moments(plan: RunPlan, step: Step, total: CensusUpdate) -> Step:
-    weights = class_weights(total.counts.cohort(plan))
-    request = Moments(spread=head_spread(plan, total.features), class_weights=weights)
+    cohort = total.counts.cohort(plan)
+    spread = head_spread(plan, total.features)
+    request = Moments(spread=spread, class_weights=class_weights(cohort), images=cohort.images)
     return step.then(request, features=total.features)
 
 

@@ -5,6 +5,7 @@ sees only the total of the updates.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -18,11 +19,26 @@ from federation.node.site import Site
 from federation.plan import RunPlan
 
 
-class Request(Message, ABC):
+class Question(Message, ABC):
     #: Names the phase on the wire and in the database.
     name: ClassVar[str]
     #: Tells an admin what the hospitals are doing.
     activity: ClassVar[str]
+    #: The hub needs only the total, so the updates can be masked.
+    summable: ClassVar[bool] = True
+    #: The total of any of the hospitals is safe to read, not only that of all.
+    tolerates_dropouts: ClassVar[bool] = False
+
+    @abstractmethod
+    def blank(self, plan: RunPlan) -> Message:
+        """The update of a hospital with no images. Every update has its names, shapes and types."""
+
+    def bounds(self, plan: RunPlan, hospitals: int) -> dict[str, float]:
+        """For an update's large fields, a size that no value exceeds. It halves their masked bytes."""
+        return {}
+
+
+class Request(Question):
     #: Only the run's fraction of the hospitals is asked.
     sampled: ClassVar[bool] = False
 
@@ -30,9 +46,13 @@ class Request(Message, ABC):
     def respond(self, site: Site) -> Message:
         """A hospital's update: tensors only, already weighted, so that the hub just adds them up."""
 
-    @abstractmethod
-    def blank(self, plan: RunPlan) -> Message:
-        """The update of a hospital with no images. Every update has its names, shapes and types."""
+    def combine(self, plan: RunPlan, updates: Sequence[Tensors]) -> Message:
+        """Stands in for the total, if the updates are not summable."""
+        raise NotImplementedError
+
+    def share_of_budget(self, plan: RunPlan) -> float | None:
+        """What the update costs of a private run's budget; None if it is not differentially private."""
+        return None
 
 
 class FeatureSums(Message):
@@ -91,3 +111,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def advance(self, step: Step, total: Message) -> Step | Bundle: ...
+
+    def welcome(self, step: Step) -> Step:
+        """Where to go on from when a hospital has joined."""
+        return step

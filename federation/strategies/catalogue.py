@@ -1,21 +1,28 @@
 """Strategies and phases by name. A node runs only what is listed here, never code that it was sent."""
 
 from federation.plan import RunPlan, StrategyName
+from federation.privacy.roll_call import CompareReleases, CountNewcomers
 from federation.strategies.analytic import Analytic, Moments
 from federation.strategies.assessment import Evaluate
-from federation.strategies.base import Request, Strategy
+from federation.strategies.base import Question, Strategy
 from federation.strategies.calibration import ChooseTemperature, TryMatrices
 from federation.strategies.census import Census
 from federation.strategies.fedavg import FedAvg, Train
 from federation.strategies.fedprox import FedProx, ProximalTrain
+from federation.strategies.robust import Krum, KrumTrain, Median, MedianTrain, TrimmedMean, TrimmedTrain
 
 _STRATEGIES: dict[StrategyName, type[Strategy]] = {
     StrategyName.ANALYTIC: Analytic,
     StrategyName.FEDAVG: FedAvg,
     StrategyName.FEDPROX: FedProx,
+    StrategyName.MEDIAN: Median,
+    StrategyName.TRIMMED_MEAN: TrimmedMean,
+    StrategyName.KRUM: Krum,
 }
 
-_REQUESTS: tuple[type[Request], ...] = (
+_QUESTIONS: tuple[type[Question], ...] = (
+    CountNewcomers,
+    CompareReleases,
     Census,
     Moments,
     ChooseTemperature,
@@ -23,8 +30,11 @@ _REQUESTS: tuple[type[Request], ...] = (
     Evaluate,
     Train,
     ProximalTrain,
+    MedianTrain,
+    TrimmedTrain,
+    KrumTrain,
 )
-PHASES = {request.name: request for request in _REQUESTS}
+PHASES = {question.name: question for question in _QUESTIONS}
 
 
 def strategy_for(plan: RunPlan) -> Strategy:

@@ -13,7 +13,7 @@ from federation.models.card import Cohort
 from federation.models.network import Spread
 from federation.node.archive import Sample
 from federation.node.site import Site, count_patients, labels_of
-from federation.plan import MIN_PATIENTS, RunPlan
+from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import FeatureSums, Request
 
 ALL_FOLDS = tuple(range(FOLDS))
@@ -43,7 +43,8 @@ class Counts(Message):
         counted = zip(plan.task.labels, cohort.images_by_label, strict=True)
         if absent := [label for label, images in counted if not images]:
             raise ConferraError(
-                f"No hospital has an image labelled {' or '.join(absent)}, so the model could never say so. "
+                f"Too few patients are labelled {' or '.join(absent)}, so the model could never say so. "
+                f"Nodes hold back any group of under {MIN_CELL}, and more when some have left. "
                 "Add a hospital that has some, or define a task without that label."
             )
         if cohort.patients < MIN_PATIENTS:

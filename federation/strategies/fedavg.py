@@ -4,6 +4,7 @@ Only parameters are trained and averaged; buffers such as BatchNorm statistics s
 """
 
 import copy
+import math
 from dataclasses import replace
 
 import torch
@@ -14,11 +15,11 @@ from federation.errors import ConferraError
 from federation.evaluation.metrics import figures
 from federation.evaluation.summary import Summary
 from federation.messages import Message, Tensors
-from federation.models.architectures import Backbone, best_device
+from federation.models.architectures import ARCHITECTURES, Backbone, best_device
 from federation.models.bundle import Bundle
 from federation.models.network import Head, Network
-from federation.node.site import Site, labels_of
-from federation.plan import RunPlan
+from federation.node.site import Site, count_patients, labels_of
+from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies import analytic, assessment, calibration
 from federation.strategies.base import Memory, Request, Step, Strategy
 from federation.strategies.census import (
@@ -35,6 +36,10 @@ HELD_OUT, TRAINED_ON = ALL_FOLDS[:1], ALL_FOLDS[1:]
 PREPARATION = 0
 #: The head reads standardised features, so its step size does not depend on the backbone.
 HEAD_LEARNING_RATE = 3e-4
+#: No step of Adam, with its default betas, is longer than this many learning rates.
+_LONGEST_STEP = 7.3
+#: A hospital that joins late may have this many times the images that the run began with.
+_ROOM_TO_GROW = 4
 
 
 class Changes(Message):
@@ -50,30 +55,35 @@ class Train(Request):
     name = "train"
     activity = "Training"
     sampled = True
+    tolerates_dropouts = True
 
     round: int
     head: Head
     class_weights: Tensor
+    #: Of all hospitals.
+    images: int
 
     def penalty(self, plan: RunPlan, parameters: list[Tensor], start: list[Tensor]) -> Tensor | float:
         return 0
 
     def respond(self, site: Site) -> Changes:
         plan, samples = site.plan, site.in_folds(TRAINED_ON)
+        # Whoever else drops out, the total then describes nobody or more than a handful.
+        if count_patients(samples) < MIN_CELL:
+            return self.blank(plan)
         received = Network(site.backbone.module, self.head).to(best_device())
         network = copy.deepcopy(received).requires_grad_(True)
         parameters: list[Tensor] = list(network.parameters())
         start: list[Tensor] = list(received.parameters())
-        rate = plan.learning_rate or network.backbone.architecture.learning_rate
         groups = [
-            {"params": network.backbone.parameters(), "lr": rate},
+            {"params": network.backbone.parameters(), "lr": _learning_rate(plan)},
             {"params": [network.weight, network.bias], "lr": HEAD_LEARNING_RATE},
         ]
         optimiser = torch.optim.Adam(groups, fused=True)
         shuffler = torch.Generator().manual_seed(plan.seed * 1001 + self.round)
         batches = [
             [samples[index] for index in batch]
-            for _ in range(plan.local_epochs if samples else 0)
+            for _ in range(plan.local_epochs)
             for batch in torch.randperm(len(samples), generator=shuffler).split(plan.batch_size)
         ]
         weights = self.class_weights.to(best_device())
@@ -104,6 +114,15 @@ class Train(Request):
             bias=torch.zeros_like(self.head.bias),
         )
 
+    def bounds(self, plan: RunPlan, hospitals: int) -> dict[str, float]:
+        images = _ROOM_TO_GROW * self.images
+        steps = plan.local_epochs * math.ceil(images / plan.batch_size)
+        return {"backbone": _LONGEST_STEP * _learning_rate(plan) * steps * images}
+
+
+def _learning_rate(plan: RunPlan) -> float:
+    return plan.learning_rate or ARCHITECTURES[plan.architecture].learning_rate
+
 
 class FedAvg(Strategy):
     train: type[Train] = Train
@@ -126,8 +145,12 @@ class FedAvg(Strategy):
             case Changes():
                 return self._evaluate(averaged(step, total))
             case Summary():
-                assessment.check_held_out(self.plan, total)
-                losses = (*step.memory.held_out_losses, figures(total).loss)
+                losses = step.memory.held_out_losses
+                # Better to fail early. Later on, a hospital that is away for a round is no reason to.
+                if not losses:
+                    assessment.check_held_out(self.plan, total)
+                if total.patients >= MIN_PATIENTS:
+                    losses += (figures(total).loss,)
                 if step.round >= self.plan.rounds or has_converged(losses, self.plan.patience):
                     # The backbone has changed, so the gate needs new feature sums.
                     return step.then(Census(), finishing=True)
@@ -151,7 +174,8 @@ class FedAvg(Strategy):
 
     def _train(self, step: Step) -> Step:
         number = step.round + 1
-        request = self.train(round=number, head=step.head, class_weights=class_weights(step.cohort))
+        weights = class_weights(step.cohort)
+        request = self.train(round=number, head=step.head, class_weights=weights, images=step.cohort.images)
         return replace(step, round=number, request=request)
 
     def _evaluate(self, step: Step) -> Step:
@@ -162,7 +186,10 @@ class FedAvg(Strategy):
     def _finish(self, step: Step, total: Message) -> Step | Bundle:
         if not isinstance(total, CensusUpdate):
             return assessment.advance(self.plan, step, total)
-        step = step.then(step.request, features=total.features, head=step.head.pick(None))
+        # The card counts a hospital that joined late, and one that trained and then left.
+        joined = total.counts.patients > step.cohort.patients
+        cohort = total.counts.cohort(self.plan) if joined else step.cohort
+        step = step.then(step.request, cohort=cohort, features=total.features, head=step.head.pick(None))
         return step.then(calibration.choose_temperature(step, step.head.pick(None), HELD_OUT))
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 from django.db import models
 from django.utils import timezone
 
+from federation.privacy.identity import Peer, PublicKeys
 from federation.protocol import HEARTBEAT_SECONDS
 
 if TYPE_CHECKING:
@@ -44,16 +45,22 @@ class Hospital(models.Model):
 class Node(models.Model):
     hospital = models.OneToOneField(Hospital, models.CASCADE, related_name="node")
     credential = models.CharField(max_length=64, unique=True)
+    public_keys = models.JSONField()
     enrolled = models.DateTimeField(auto_now_add=True)
     # The last heartbeat.
     last_seen = models.DateTimeField(null=True)
     hung_up = models.BooleanField(default=False)
     tasks = models.JSONField(default=list)
+    shared_weights = models.JSONField(default=list)
     activity = models.CharField(max_length=60, blank=True)
     percent = models.PositiveSmallIntegerField(default=0)
 
     def __str__(self) -> str:
         return f"the node of {self.hospital}"
+
+    @property
+    def peer(self) -> Peer:
+        return Peer(hospital=self.hospital_id, name=self.hospital.name, keys=PublicKeys(**self.public_keys))
 
     @property
     def is_online(self) -> bool:

@@ -48,8 +48,12 @@ def enrol(enrolment: Enrolment) -> Hospital:
         raise ConferraError("The join code is wrong or was already used. Ask your admin for a new one.")
     if hospital.join_code_expires is None or hospital.join_code_expires < timezone.now():
         raise ConferraError("The join code has expired. Ask your admin for a new one.")
+    if not enrolment.keys.belong_together:
+        raise ConferraError("The node's sealing key is not signed by its signing key.")
+    if Node.objects.filter(public_keys__signing=enrolment.keys.signing).exclude(hospital=hospital).exists():
+        raise ConferraError("Another hospital's node has the same keys. Give each node a home of its own.")
     revoke(hospital)
-    Node.objects.create(hospital=hospital, credential=credential)
+    Node.objects.create(hospital=hospital, credential=credential, public_keys=enrolment.keys.model_dump())
     return hospital
 
 

@@ -29,8 +29,14 @@ def hospital_list(request: HttpRequest) -> HttpResponse:
 @for_roles(Role.ADMIN, Role.OPERATOR)
 def hospital_page(request: HttpRequest, hospital_id: int) -> HttpResponse:
     hospital = _visible_hospital(request, hospital_id)
-    work = hospital.assignments.select_related("phase__run").order_by("-phase_id")[:20]
-    return render(request, "hospitals/hospital.html", {"hospital": hospital, "assignments": work})
+    # Of a masked step's three exchanges only the update is of interest, unless another one went wrong.
+    work = hospital.assignments.exclude(phase__stage__in=("offer", "reveal"), state="received")
+    context = {
+        "hospital": hospital,
+        "runs": hospital.runs.filter(ended=None),
+        "assignments": work.select_related("phase__run").order_by("-phase_id")[:20],
+    }
+    return render(request, "hospitals/hospital.html", context)
 
 
 @require_POST

@@ -1,17 +1,23 @@
 from typing import Any
 
+from django.http import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from federation.data import tasks
-from portal.accounts.access import AdminsWriteOthersRead
+from federation.models.bundle import CARD_FILE, WEIGHTS_FILE
+from portal.accounts.access import AdminsWriteOthersRead, IsAdminOrOperator
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.registry import versions
+from portal.registry.downloads import withholding
 from portal.registry.models import ModelVersion, Task
+from portal.web.files import stream_file
 from portal.web.serializers import StrictSerializer, fields_of, parse
 
 
@@ -35,11 +41,12 @@ class TaskSerializer(StrictSerializer):
 class ModelVersionSerializer(serializers.ModelSerializer):
     live = serializers.BooleanField(source="is_live")
     synthetic = serializers.BooleanField(source="is_synthetic")
+    worse_than_live = serializers.BooleanField(source="is_worse_than_live")
     card = serializers.JSONField(source="card_fields")
 
     class Meta:
         model = ModelVersion
-        fields = ("id", "task", "created", "live", "synthetic", "card")
+        fields = ("id", "task", "created", "live", "synthetic", "worse_than_live", "card")
 
 
 class TaskViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
@@ -60,7 +67,7 @@ class TaskViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
 
 class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
     serializer_class = ModelVersionSerializer
-    queryset = ModelVersion.objects.select_related("task")
+    queryset = ModelVersion.objects.select_related("task__live")
     permission_classes = (AdminsWriteOthersRead,)
 
     @extend_schema(request=None)
@@ -69,3 +76,22 @@ class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
         versions.make_live(version := self.get_object())
         record(request, Action.PROMOTED, version, version.task_id)
         return Response(self.get_serializer(self.get_object()).data)
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @action(["GET"], detail=True, permission_classes=[IsAdminOrOperator])
+    def weights(self, request: Request, pk: str) -> HttpResponseBase:
+        if hospitals := withholding(version := self.get_object()):
+            raise PermissionDenied(f"These hospitals have not agreed: {', '.join(map(str, hospitals))}.")
+        record(request, Action.EXPORTED, version, "weights")
+        return _attachment(version, WEIGHTS_FILE)
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @action(["GET"], detail=True)
+    def card(self, request: Request, pk: str) -> HttpResponseBase:
+        return _attachment(self.get_object(), CARD_FILE)
+
+
+def _attachment(version: ModelVersion, name: str) -> HttpResponseBase:
+    response = stream_file(version.folder / name)
+    response["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response

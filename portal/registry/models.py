@@ -59,3 +59,12 @@ class ModelVersion(models.Model):
     @property
     def is_live(self) -> bool:
         return self.task.live_id == self.id
+
+    @property
+    def is_worse_than_live(self) -> bool:
+        """By accuracy or AUC on held-out patients. Figures on synthetic and on real images do not compare."""
+        live = self.task.live
+        if live is None or live.is_synthetic != self.is_synthetic:
+            return False
+        ours, theirs = self.card.evidence, live.card.evidence
+        return ours.accuracy < theirs.accuracy or (ours.auc or 0) < (theirs.auc or 0)

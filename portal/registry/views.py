@@ -10,6 +10,7 @@ from portal.audit.log import record
 from portal.audit.models import Action
 from portal.registry import versions
 from portal.registry.api import TaskSerializer
+from portal.registry.downloads import withholding
 from portal.registry.models import ModelVersion, Task
 from portal.web.errors import errors_as_messages
 from portal.web.serializers import form_for
@@ -35,7 +36,8 @@ def model_page(request: HttpRequest, version_id: str) -> HttpResponse:
     version = get_object_or_404(ModelVersion, id=version_id)
     card = version.card
     rows = zip(card.plan.task.labels, card.evidence.confusion, card.decision.verdict_from, strict=True)
-    return render(request, "registry/model.html", {"version": version, "card": card, "rows": rows})
+    context = {"version": version, "card": card, "rows": rows, "withholding": withholding(version)}
+    return render(request, "registry/model.html", context)
 
 
 @require_POST

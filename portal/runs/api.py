@@ -1,12 +1,16 @@
 from typing import Any
 
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from federation.errors import ConferraError
 from federation.plan import RunPlan
+from portal.accounts.access import IsAdminOrOperator, user_of
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.hospitals.models import Hospital
@@ -31,7 +35,7 @@ class NewRunSerializer(StrictSerializer):
         min_value=1,
         allow_null=True,
         default=None,
-        help_text="The fewest answers to go on with; a majority if empty.",
+        help_text="The fewest answers to go on with; a majority if empty, and at least three under masks.",
     )
     deadline_seconds = serializers.IntegerField(
         min_value=1,
@@ -54,6 +58,17 @@ class NewRunSerializer(StrictSerializer):
         return control.start(**validated_data)
 
 
+class HospitalChoiceSerializer(StrictSerializer):
+    hospital = serializers.PrimaryKeyRelatedField(queryset=Hospital.objects.all())
+
+
+def chosen_hospital(request: HttpRequest | Request, data: Any) -> Hospital:
+    choice = HospitalChoiceSerializer(data=data)
+    if not choice.is_valid():
+        raise ConferraError("Choose a hospital by its id.")
+    return get_object_or_404(Hospital.objects.visible_to(user_of(request)), id=choice.data["hospital"])
+
+
 class MemberSerializer(serializers.Serializer):
     hospital = serializers.IntegerField(source="hospital.id")
     name = serializers.CharField(source="hospital.name")
@@ -69,10 +84,12 @@ class RunSerializer(serializers.Serializer):
     status = serializers.CharField(source="run.status")
     error = serializers.CharField(source="run.error")
     plan = serializers.JSONField(source="run.plan_fields")
+    privacy = serializers.CharField(source="run.plan.privacy")
     quorum = serializers.IntegerField(source="run.quorum")
     deadline_seconds = serializers.IntegerField(source="run.deadline_seconds")
     round = serializers.IntegerField(source="phase.round", allow_null=True)
     phase = serializers.CharField(source="phase.name", allow_null=True)
+    stage = serializers.CharField(source="phase.stage", allow_null=True)
     deadline = serializers.DateTimeField(source="phase.deadline", allow_null=True)
     hospitals = MemberSerializer(source="members", many=True)
     figures = serializers.DictField(help_text="Held-out loss, accuracy and AUC by round.")
@@ -111,6 +128,20 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet):
     @action(["POST"], detail=True)
     def cancel(self, request: Request, pk: str) -> Response:
         return self._control()
+
+    @extend_schema(request=HospitalChoiceSerializer)
+    @action(["POST"], detail=True, url_path="add-hospital")
+    def add_hospital(self, request: Request, pk: str) -> Response:
+        control.add_hospital(run := self.get_object(), hospital := chosen_hospital(request, request.data))
+        record(request, Action.CHANGED, run, f"added {hospital}")
+        return Response(RunSerializer(run).data)
+
+    @extend_schema(request=HospitalChoiceSerializer, responses={204: None})
+    @action(["POST"], detail=True, permission_classes=[IsAdminOrOperator])
+    def withdraw(self, request: Request, pk: str) -> Response:
+        control.withdraw(run := self.get_object(), hospital := chosen_hospital(request, request.data))
+        record(request, Action.CHANGED, run, f"withdrew {hospital}")
+        return Response(status=204)
 
     def _control(self) -> Response:
         control.ACTIONS[self.action](self.get_object())

@@ -1,5 +1,6 @@
 """What an admin does to a run."""
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from federation.errors import ConferraError
 from federation.plan import RunPlan
 from portal.hospitals.models import Hospital
 from portal.runs import engine
-from portal.runs.models import Assignment, Run
+from portal.runs.models import Run
 from portal.web.errors import ConflictError
 
 DEFAULT_DEADLINE_SECONDS = 3600
@@ -25,15 +26,17 @@ def start(
 ) -> Run:
     """With no hospitals named, all that serve the task take part. The quorum defaults to a majority."""
     task = plan.task.name
-    serving = [h for h in Hospital.objects.exclude(node=None).select_related("node") if task in h.node.tasks]
-    members = set(hospitals or serving)
+    members = set(hospitals or serving(task))
     if not members:
         raise ConferraError(f"No hospital's node serves {task} yet.")
-    if unable := sorted(hospital.name for hospital in members.difference(serving)):
-        raise ConferraError(f"These hospitals have no node that serves {task}: {', '.join(unable)}.")
-    quorum = quorum or len(members) // 2 + 1
+    _check_serving(members, task)
+    plan = plan.among(len(members))
+    quorum = max(quorum or math.ceil(plan.fraction * len(members)) // 2 + 1, plan.least_quorum())
     if quorum > len(members):
         raise ConferraError(f"A quorum of {quorum} is more than the run's {len(members)} hospitals.")
+    # Nodes compare what a run discloses with every run before it, so runs must come one after another.
+    if other := Run.objects.filter(task=task, status__in=Run.ACTIVE).first():
+        raise ConflictError(f"{other} of this task has not ended. Wait for it, or cancel it.")
     run = Run.objects.create(
         task_id=task,
         plan_fields=plan.model_dump(mode="json"),
@@ -52,25 +55,55 @@ def pause(run: Run) -> None:
 
 @transaction.atomic
 def resume(run: Run) -> None:
-    """Hospitals that failed in the open phase are asked again, and its deadline starts afresh."""
+    """The open phase's deadline starts afresh. If a problem paused the run, so does its step."""
+    had_problem = Run.objects.filter(id=run.id).exclude(error="").exists()
     _change(run, Run.Status.PAUSED, Run.Status.RUNNING)
     if phase := run.open_phase():
-        phase.assignments.filter(state=Assignment.State.FAILED).update(
-            state=Assignment.State.AWAITED, problem=""
-        )
+        if had_problem:
+            Run.objects.filter(id=run.id).update(afresh_from=phase.number + 1)
         phase.deadline = timezone.now() + timedelta(seconds=run.deadline_seconds)
         phase.save(update_fields=["deadline"])
 
 
 @transaction.atomic
 def cancel(run: Run) -> None:
-    run.refresh_from_db()
-    if not run.is_active:
-        raise ConflictError(f"The run has already ended: it is {run.status}.")
+    _check_active(run)
     engine.end(run, Run.Status.CANCELLED)
 
 
+@transaction.atomic
+def add_hospital(run: Run, hospital: Hospital) -> None:
+    """It takes part from the next step on."""
+    _check_active(run)
+    _check_serving({hospital}, run.task_id)
+    run.hospitals.add(hospital)
+    engine.announce(run)
+
+
+@transaction.atomic
+def withdraw(run: Run, hospital: Hospital) -> None:
+    """It is asked nothing more. What it has sent stays in the model."""
+    _check_active(run)
+    engine.announce(run)
+    run.hospitals.remove(hospital)
+
+
 ACTIONS: dict[str, Callable[[Run], None]] = {"pause": pause, "resume": resume, "cancel": cancel}
+
+
+def serving(task: str) -> list[Hospital]:
+    return [h for h in Hospital.objects.exclude(node=None).select_related("node") if task in h.node.tasks]
+
+
+def _check_serving(hospitals: set[Hospital], task: str) -> None:
+    if unable := sorted(hospital.name for hospital in hospitals.difference(serving(task))):
+        raise ConferraError(f"These hospitals have no node that serves {task}: {', '.join(unable)}.")
+
+
+def _check_active(run: Run) -> None:
+    run.refresh_from_db()
+    if not run.is_active:
+        raise ConflictError(f"The run has already ended: it is {run.status}.")
 
 
 def _change(run: Run, before: Run.Status, after: Run.Status) -> None:

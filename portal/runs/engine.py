@@ -5,19 +5,20 @@ Slow work happens outside transactions. What it leads to is stored in one, and o
 
 import logging
 from datetime import timedelta
+from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
 
+from federation.calls import Stage
+from federation.coordinator import Coordinator, Exchange, Outcome
 from federation.errors import ConferraError
-from federation.evaluation.figures import Figures
 from federation.home import home
 from federation.messages import read_tensors
 from federation.models.bundle import Bundle
 from federation.models.pretrained import pretrained_weights
-from federation.rounds import Total, disclosable_figures, invited
-from federation.strategies.base import Step
-from federation.strategies.catalogue import strategy_for
+from federation.privacy.identity import Peer
+from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry import versions
 from portal.runs import steps
@@ -28,6 +29,8 @@ from portal.workers import Worker
 logger = logging.getLogger(__name__)
 
 State = Assignment.State
+#: In one round, before the run pauses.
+MOST_VOIDED = 3
 
 
 def advance_runs() -> bool:
@@ -72,75 +75,109 @@ def _advance_safely(run: Run) -> bool:
 
 
 def _advance(run: Run) -> bool:
-    strategy = strategy_for(run.plan)
+    coordinator = Coordinator(run.plan, run.quorum, partial(_roster, run))
     phase = run.open_phase()
     if phase is None:
-        _open(run, strategy.begin(pretrained_weights(run.plan.architecture)), after=None)
+        _open(run, coordinator, coordinator.begin(pretrained_weights(run.plan.architecture)))
+        return True
+    if phase.number < run.afresh_from:
+        _open(run, coordinator, coordinator.again(steps.read_exchange(phase)), phase, same_backbone=True)
         return True
     received = _updates_if_due(run, phase)
     if received is None:
         return False
-    step = steps.read_step(phase)
-    total = Total(step.request.blank(run.plan))
-    for assignment in received:
-        total.add(read_tensors(assignment.update_file(assignment.update_digest)))
-    figures = disclosable_figures(total.message())
-    following = strategy.advance(step, total.message())
-    if isinstance(following, Bundle):
-        run.model_version = versions.register(following)
+    exchange = steps.read_exchange(phase)
+    answers = {
+        each.hospital_id: partial(read_tensors, each.update_file(each.update_digest)) for each in received
+    }
+    outcome = coordinator.advance(exchange, answers)
+    if isinstance(outcome.following, Bundle):
+        run.model_version = versions.register(outcome.following)
         with transaction.atomic():
-            _record(phase, figures)
+            _record(phase, outcome)
             end(run, Run.Status.FINISHED)
     else:
-        _open(run, following, after=phase, figures=figures, same_backbone=following.backbone is step.backbone)
+        same_backbone = outcome.following.step.backbone is exchange.step.backbone
+        _open(run, coordinator, outcome.following, phase, outcome, same_backbone=same_backbone)
     return True
 
 
+def _roster(run: Run, round_number: int) -> list[Peer]:
+    """A hospital that dropped out of a round is not waited for again until the next."""
+    dropped = Assignment.objects.filter(
+        phase__run=run, phase__round=round_number, phase__number__gte=run.afresh_from
+    ).exclude(state=State.RECEIVED)
+    nodes = Node.objects.filter(hospital__runs=run).exclude(hospital__in=dropped.values("hospital_id"))
+    return [node.peer for node in nodes.select_related("hospital")]
+
+
 def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
-    """The updates that count, once everyone has answered, or a quorum has and the deadline has passed."""
+    """The updates that count, once everyone has answered, or enough have and the deadline has passed."""
     awaited = phase.assignments.filter(state=State.AWAITED)
     received = phase.assignments.filter(state=State.RECEIVED)
-    if (revoked := awaited.filter(hospital__node=None)).exists():
-        revoked.update(state=State.FAILED, problem="The hospital's node was revoked.")
-        nudge(DASHBOARDS)
-    if awaited.exists() and (phase.seconds_left or received.count() < run.quorum):
+    for gone, problem in (
+        (awaited.filter(hospital__node=None), "The hospital's node was revoked."),
+        (awaited.exclude(hospital__runs=run), "The hospital has withdrawn."),
+    ):
+        if gone.exists():
+            gone.update(state=State.FAILED, problem=problem)
+            nudge(DASHBOARDS)
+    if awaited.exists() and (phase.seconds_left or received.count() < phase.least_answers):
         return None
     # Latecomers are shut out first, so that no update is accepted and then left uncounted.
     awaited.update(state=State.MISSED)
-    if received.count() >= run.quorum:
+    if received.count() >= phase.least_answers:
         return list(received.order_by("hospital_id"))
     _pause(
-        run, f"Too few hospitals could answer: the quorum is {run.quorum}. Mend their problems, then resume."
+        run,
+        f"Too few hospitals could answer: the run needs {phase.least_answers}. "
+        "Mend their problems or add a hospital, then resume.",
     )
     return None
 
 
 def _open(
-    run: Run, step: Step, *, after: Phase | None, figures: Figures | None = None, same_backbone: bool = False
+    run: Run,
+    coordinator: Coordinator,
+    exchange: Exchange,
+    after: Phase | None = None,
+    outcome: Outcome | None = None,
+    *,
+    same_backbone: bool = False,
 ) -> None:
     phase = Phase(run=run, number=after.number + 1 if after else 1)
-    steps.write_step(phase, step, same_backbone_as=after if same_backbone else None)
-    # A hospital that dropped out of this round is not waited for again until the next.
-    dropped = Assignment.objects.filter(phase__run=run, phase__round=step.round).exclude(state=State.RECEIVED)
-    available = run.hospitals.exclude(id__in=dropped.values("hospital_id")).values_list("id", flat=True)
+    phase.least_answers = coordinator.least_answers(exchange.call)
+    steps.write_exchange(phase, exchange, same_backbone_as=after if same_backbone else None)
     with transaction.atomic():
         pretrained = run.pretrained or phase.backbone_digest
         active = Run.objects.filter(id=run.id, status__in=Run.ACTIVE)
         if not active.update(pretrained=pretrained, error=""):
             return
-        if after:
-            _record(after, figures)
-            _close_open_phase(run)
+        if after and outcome:
+            _record(after, outcome)
+        _close_open_phase(run)
         phase.deadline = timezone.now() + timedelta(seconds=run.deadline_seconds)
         phase.save()
-        members = invited(run.plan, step, list(available), run.quorum)
-        Assignment.objects.bulk_create(Assignment(phase=phase, hospital_id=member) for member in members)
+        asked = exchange.call.hospitals
+        Assignment.objects.bulk_create(Assignment(phase=phase, hospital_id=hospital) for hospital in asked)
         announce(run)
 
 
-def _record(phase: Phase, figures: Figures | None) -> None:
-    if figures:
-        Phase.objects.filter(id=phase.id).update(figures=figures.model_dump())
+def _record(phase: Phase, outcome: Outcome) -> None:
+    phases = phase.run.phases
+    if outcome.figures:
+        # They belong with the hospitals' own figures, which came with the updates.
+        with_updates = phase.number - (phase.stage == Stage.REVEAL)
+        phases.filter(number=with_updates).update(figures=outcome.figures.model_dump())
+    if outcome.voided:
+        phases.filter(id=phase.id).update(voided=outcome.voided)
+        tries = phases.filter(round=phase.round, number__gte=phase.run.afresh_from).exclude(voided="")
+        if tries.count() >= MOST_VOIDED:
+            _pause(
+                phase.run,
+                f"{MOST_VOIDED} totals were thrown away, so a node is faulty; masks hide which. "
+                "Withdraw a hospital, or resume to try again.",
+            )
 
 
 def _close_open_phase(run: Run) -> None:

@@ -34,6 +34,8 @@ class Run(models.Model):
     model_version = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="runs")
     #: The digest of the backbone that the run began with.
     pretrained = models.CharField(max_length=64, blank=True)
+    #: Phases before this number are given up, and who dropped out of them is forgotten.
+    afresh_from = models.PositiveIntegerField(default=0)
     bytes_sent = models.BigIntegerField(default=0)
     bytes_received = models.BigIntegerField(default=0)
 
@@ -70,7 +72,13 @@ class Phase(models.Model):
     number = models.PositiveIntegerField()
     round = models.PositiveIntegerField()
     name = models.CharField(max_length=40)
+    #: The strategy's request that is under way; it differs from `name` during a roll call.
+    step = models.CharField(max_length=40)
+    stage = models.CharField(max_length=10)
     activity = models.CharField(max_length=60)
+    least_answers = models.PositiveIntegerField()
+    #: Why the phase's total was thrown away.
+    voided = models.TextField(blank=True)
     request_digest = models.CharField(max_length=64)
     backbone_digest = models.CharField(max_length=64)
     deadline = models.DateTimeField()

@@ -23,7 +23,9 @@ _DIGEST = TypeAdapter(Digest)
 @node_endpoint("GET")
 def work(request: HttpRequest, node: Node) -> JsonResponse:
     """Everything that the node is awaited for, oldest run first."""
-    awaited = node.hospital.assignments.filter(state=Assignment.State.AWAITED).select_related("phase__run")
+    awaited = node.hospital.assignments.filter(
+        state=Assignment.State.AWAITED, phase__run__hospitals=node.hospital
+    ).select_related("phase__run")
     return JsonResponse(
         {"work": [_work(each).model_dump(mode="json") for each in awaited.order_by("phase__run_id")]}
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from portal.hospitals.models import Hospital
+from portal.runs.control import serving
 from portal.runs.models import Assignment, Phase, Run
 
 State = Assignment.State
@@ -37,6 +38,15 @@ class RunProgress:
     figures: dict[int, dict[str, Any]]
 
     @property
+    def voided(self) -> list[Phase]:
+        return list(self.run.phases.exclude(voided=""))
+
+    @property
+    def could_join(self) -> list[Hospital]:
+        members = {member.hospital for member in self.members}
+        return [hospital for hospital in serving(self.run.task_id) if hospital not in members]
+
+    @property
     def awaited(self) -> list[Hospital]:
         return [member.hospital for member in self.members if member.is_awaited]
 
@@ -51,7 +61,7 @@ def progress_of(run: Run) -> RunProgress:
     latest = {assignment.hospital_id: assignment for assignment in this_round.order_by("phase_id")}
     members = {h.id: _member(h, latest.get(h.id)) for h in run.hospitals.select_related("node")}
     evaluations = Assignment.objects.filter(
-        phase__run=run, phase__figures__isnull=False, state=State.RECEIVED
+        phase__run=run, phase__figures__isnull=False, state=State.RECEIVED, hospital__in=members
     )
     for hospital, number, own in evaluations.order_by("phase_id").values_list(
         "hospital", "phase__round", "figures"

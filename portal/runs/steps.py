@@ -1,24 +1,29 @@
-"""A strategy's step as a phase's files, so that a run resumes after a restart."""
+"""An exchange as a phase's files, so that a run resumes after a restart."""
 
 import shutil
 from functools import lru_cache
 from pathlib import Path
 
+from federation.calls import Call, answer_layout
+from federation.coordinator import Exchange, Kept
 from federation.home import write_whole
-from federation.messages import Layout, Tensors, digest_of, encode, layout_of, read_tensors
+from federation.messages import Layout, digest_of, encode, pack, part_of, read_tensors
 from federation.strategies.base import Memory, Request, Step
 from federation.strategies.catalogue import PHASES
 from portal.runs.models import Phase, Run
 
 
-def write_step(phase: Phase, step: Step, *, same_backbone_as: Phase | None) -> None:
-    """Write the step's files and fill in the phase, which the caller then saves."""
+def write_exchange(phase: Phase, exchange: Exchange, *, same_backbone_as: Phase | None) -> None:
+    """Write the exchange's files and fill in the phase, which the caller then saves."""
+    step, call, question = exchange.step, exchange.call, exchange.question
     phase.folder.mkdir(parents=True, exist_ok=True)
-    phase.round, phase.name, phase.activity = step.round, step.request.name, step.request.activity
-    request = encode(step.request.tensors())
+    phase.round, phase.stage, phase.step = step.round, call.stage, step.request.name
+    phase.name, phase.activity = question.name, question.activity
+    request = pack(call=call.tensors(), question=question.tensors() if call.needs_images else {})
     phase.request_digest = digest_of(request)
     write_whole(phase.request_file, request)
-    write_whole(_memory_file(phase), encode(step.memory.tensors()))
+    parts = {"question": question, "request": step.request, "memory": step.memory, "kept": exchange.kept}
+    write_whole(_state_file(phase), pack(**{name: part.tensors() for name, part in parts.items()}))
     if same_backbone_as:
         phase.backbone_digest = same_backbone_as.backbone_digest
     else:
@@ -27,19 +32,29 @@ def write_step(phase: Phase, step: Step, *, same_backbone_as: Phase | None) -> N
         write_whole(phase.backbone_file, backbone)
 
 
-def read_step(phase: Phase) -> Step:
-    memory = Memory.from_tensors(read_tensors(_memory_file(phase)))
-    backbone: Tensors = read_tensors(phase.backbone_file)
-    return Step(phase.round, _read_request(phase), backbone, memory)
+def read_exchange(phase: Phase) -> Exchange:
+    state = read_tensors(_state_file(phase))
+    request = PHASES[phase.step].from_tensors(part_of(state, "request"))
+    assert isinstance(request, Request)
+    memory = Memory.from_tensors(part_of(state, "memory"))
+    return Exchange(
+        Step(phase.round, request, read_tensors(phase.backbone_file), memory),
+        PHASES[phase.name].from_tensors(part_of(state, "question")),
+        Call.from_tensors(part_of(read_tensors(phase.request_file), "call")),
+        Kept.from_tensors(part_of(state, "kept")),
+    )
 
 
-def update_layout(phase: Phase) -> Layout:
-    return _layout(phase, phase.request_digest)
+def expected_answer(phase: Phase) -> tuple[Call, Layout]:
+    return _expected_answer(phase, phase.request_digest)
 
 
 @lru_cache(maxsize=16)
-def _layout(phase: Phase, request_digest: str) -> Layout:
-    return layout_of(_read_request(phase).blank(phase.run.plan).tensors())
+def _expected_answer(phase: Phase, request_digest: str) -> tuple[Call, Layout]:
+    exchange = read_exchange(phase)
+    layout = answer_layout(phase.run.plan, exchange.call, exchange.question, len(exchange.kept.offered))
+    # Without its tensors, which would keep a deleted file mapped.
+    return exchange.call.model_copy(update={"offers": None, "counted": None}), layout
 
 
 def discard_spent_files(run: Run) -> None:
@@ -55,9 +70,5 @@ def discard_spent_files(run: Run) -> None:
                 path.unlink()
 
 
-def _read_request(phase: Phase) -> Request:
-    return PHASES[phase.name].from_tensors(read_tensors(phase.request_file))
-
-
-def _memory_file(phase: Phase) -> Path:
-    return phase.folder / "memory"
+def _state_file(phase: Phase) -> Path:
+    return phase.folder / "state"

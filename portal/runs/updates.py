@@ -7,11 +7,11 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import F
 
+from federation.calls import check_answer
 from federation.errors import ConferraError
 from federation.evaluation.figures import Figures
 from federation.home import replacing
 from federation.messages import layout_bytes, read_tensors
-from federation.rounds import check_update
 from portal.hospitals.nodes import DASHBOARDS
 from portal.runs import engine, steps
 from portal.runs.models import Assignment, Run
@@ -36,9 +36,9 @@ def receive(
         raise _not_awaited()
     file = assignment.update_file(digest)
     try:
-        layout = steps.update_layout(assignment.phase)
+        call, layout = steps.expected_answer(assignment.phase)
         size = _store(read, file, digest, limit=layout_bytes(layout) + HEADER_BYTES)
-        check_update(read_tensors(file), layout)
+        check_answer(call, layout, assignment.hospital_id, read_tensors(file))
     except FileNotFoundError:
         raise _not_awaited() from None
     except DamagedInTransitError:

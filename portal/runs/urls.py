@@ -8,6 +8,8 @@ pages = [
     path("dashboard/", views.dashboard, name="dashboard"),
     path("runs/new/", views.new_run, name="new-run"),
     path("runs/<int:run_id>/", views.run_page, name="run"),
+    path("runs/<int:run_id>/add-hospital/", views.add_hospital, name="add-hospital"),
+    path("runs/<int:run_id>/withdraw/", views.withdraw, name="withdraw"),
     path("runs/<int:run_id>/<slug:verb>/", views.control_run, name="control-run"),
 ]
 

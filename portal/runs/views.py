@@ -3,7 +3,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from portal.accounts.access import for_roles
+from portal.accounts.access import for_roles, user_of
 from portal.accounts.models import Role, User
 from portal.audit.log import record
 from portal.audit.models import Action
@@ -11,7 +11,7 @@ from portal.hospitals.models import Hospital
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry.models import Task
 from portal.runs import control
-from portal.runs.api import NewRunSerializer
+from portal.runs.api import NewRunSerializer, chosen_hospital
 from portal.runs.charts import charts_of
 from portal.runs.models import Run
 from portal.runs.progress import progress_of
@@ -20,6 +20,7 @@ from portal.web.serializers import form_for
 from portal.web.sockets import PageConsumer
 
 _MAIN_FIELDS = ("task", "strategy", "architecture", "hospitals", "population", "quorum", "deadline_seconds")
+_PRIVACY_FIELDS = ("secure_aggregation", "epsilon", "delta")
 
 
 class DashboardConsumer(PageConsumer):
@@ -53,15 +54,39 @@ def new_run(request: HttpRequest) -> HttpResponse:
             return redirect("run", run.id)
     # After a refusal the form must show what was typed, not what it was validated into.
     form._data = form.get_initial()  # type: ignore[attr-defined]
-    main = [form[name] for name in _MAIN_FIELDS]
-    gradient = [field for field in form if field.name not in _MAIN_FIELDS]
-    return render(request, "runs/new.html", {"form": form, "main": main, "gradient": gradient})
+    groups = {
+        "main": [form[name] for name in _MAIN_FIELDS],
+        "privacy": [form[name] for name in _PRIVACY_FIELDS],
+        "gradient": [field for field in form if field.name not in _MAIN_FIELDS + _PRIVACY_FIELDS],
+    }
+    return render(request, "runs/new.html", {"form": form, **groups})
 
 
 @for_roles(Role.ADMIN)
 def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
     progress = progress_of(get_object_or_404(Run, id=run_id))
     return render(request, "runs/run.html", {"progress": progress, "charts": charts_of(progress)})
+
+
+@require_POST
+@for_roles(Role.ADMIN)
+def add_hospital(request: HttpRequest, run_id: int) -> HttpResponse:
+    with errors_as_messages(request):
+        run, hospital = get_object_or_404(Run, id=run_id), chosen_hospital(request, request.POST)
+        control.add_hospital(run, hospital)
+        record(request, Action.CHANGED, run, f"added {hospital}")
+    return redirect("run", run_id)
+
+
+@require_POST
+@for_roles(Role.ADMIN, Role.OPERATOR)
+def withdraw(request: HttpRequest, run_id: int) -> HttpResponse:
+    with errors_as_messages(request):
+        run, hospital = get_object_or_404(Run, id=run_id), chosen_hospital(request, request.POST)
+        control.withdraw(run, hospital)
+        record(request, Action.CHANGED, run, f"withdrew {hospital}")
+    own = user_of(request).hospital_id
+    return redirect("hospital", own) if own else redirect("run", run_id)
 
 
 @require_POST

@@ -76,6 +76,7 @@ def join(portal, request, synthetic_folder, tmp_path):
             TASK,
             "--data",
             synthetic_folder(TASK),
+            "--allow-unmasked",
             *options,
         ]
         return Process(command, tmp_path, **environment)

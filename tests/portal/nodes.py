@@ -7,10 +7,11 @@ from django.test import Client
 from federation import protocol
 from federation.messages import digest_of, encode, read_tensors
 from federation.models.architectures import Backbone
-from federation.node.site import GlobalBackbone, Site
+from federation.node.participant import Participant, Premises, read_request
+from federation.node.site import GlobalBackbone
+from federation.privacy.identity import Identity, new_secret
+from federation.privacy.ledger import Ledger
 from federation.progress import no_progress
-from federation.rounds import disclosable_figures
-from federation.strategies.catalogue import PHASES
 from portal.hospitals.nodes import issue_join_code
 from portal.runs.models import Assignment
 
@@ -20,12 +21,15 @@ class ProtocolNode:
         self.credential = secrets.token_urlsafe(32)
         headers = {"Authorization": f"Bearer {self.credential}", protocol.VERSION_HEADER: protocol.VERSION}
         self.client = Client(headers=headers)
+        self.participant = Participant(Identity(new_secret()), Ledger(None))
+        self.permissions = protocol.Permissions()
 
     def post(self, path, **fields):
         return self.client.post(f"/node/{path}", fields, "application/json")
 
     def enrol(self, code):
-        return self.post("enrol", code=code, credential=self.credential)
+        keys = self.participant.identity.public.model_dump()
+        return self.post("enrol", code=code, credential=self.credential, keys=keys)
 
     def join(self, hospital, task="xray-pneumonia", samples=(), cache=None):
         self.hospital, self.samples, self.cache = hospital, samples, cache
@@ -39,21 +43,27 @@ class ProtocolNode:
         return protocol.Work.model_validate(awaited[0]) if awaited else None
 
     def compute(self):
+        """The tensors and figures of an honest answer."""
         work = self.work
         phase = Assignment.objects.get(id=work.assignment).phase
-        module = Backbone.from_tensors(work.plan.architecture, read_tensors(phase.backbone_file))
-        backbone = GlobalBackbone(module, work.backbone if work.pretrained else None)
-        request = PHASES[work.phase].from_tensors(read_tensors(phase.request_file))
-        return request.respond(Site(work.plan, self.samples, backbone, self.cache, no_progress))
+
+        def backbone():
+            module = Backbone.from_tensors(work.plan.architecture, read_tensors(phase.backbone_file))
+            return GlobalBackbone(module, work.backbone if work.pretrained else None)
+
+        here = Premises(work.plan, self.permissions, lambda: self.samples, backbone, self.cache, no_progress)
+        return self.participant.answer(*read_request(phase.request_file, work.phase), here)
 
     def send(self, assignment, data, digest=None, figures=None):
         headers = {protocol.DIGEST_HEADER: digest or digest_of(data), protocol.FIGURES_HEADER: figures or ""}
         return self.client.put(f"/node/assignments/{assignment}/update", data, headers=headers)
 
     def answer(self):
-        update = self.compute()
-        figures = disclosable_figures(update)
-        response = self.send(
-            self.work.assignment, encode(update.tensors()), figures=figures and figures.model_dump_json()
-        )
+        assignment = self.work.assignment
+        try:
+            tensors, figures = self.compute()
+        except protocol.RefusalError as error:
+            response = self.post(f"assignments/{assignment}/failure", problem=error.problem)
+        else:
+            response = self.send(assignment, encode(tensors), figures=figures and figures.model_dump_json())
         assert response.status_code == 200, response.content

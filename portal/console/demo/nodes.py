@@ -11,6 +11,7 @@ from pathlib import Path
 from federation.errors import ConferraError
 from federation.home import home
 from federation.node.state import NodeState
+from federation.plan import LEAST_MASKED_HOSPITALS
 from portal.console.demo.cast import demo_hospital
 from portal.hospitals.models import Hospital
 from portal.hospitals.nodes import issue_join_code
@@ -39,7 +40,7 @@ def running_nodes(url: str, shares: dict[str, list[Path]], count: int) -> Iterat
     try:
         for number in range(count):
             folders = {task: by_hospital[number] for task, by_hospital in shares.items()}
-            nodes.append(_start(url, number, folders, threads=max(1, (os.cpu_count() or 1) // count)))
+            nodes.append(_start(url, number, folders, count))
         yield nodes
     finally:
         for node in nodes:
@@ -47,14 +48,19 @@ def running_nodes(url: str, shares: dict[str, list[Path]], count: int) -> Iterat
             node.process.wait()
 
 
-def _start(url: str, number: int, folders: dict[str, Path], threads: int) -> DemoNode:
+def _start(url: str, number: int, folders: dict[str, Path], count: int) -> DemoNode:
     hospital, node_home = demo_hospital(number), home("demo", "nodes", str(number))
     state = NodeState.stored(node_home) or NodeState.new(url)
     state.url, state.folders = (
         url,
         {task: path for task, path in state.folders.items() if path.exists()} | folders,
     )
+    # Whoever runs the demo is every hospital's operator, and chose how many there are.
+    for task in folders:
+        unmasked = {"unmasked": count < LEAST_MASKED_HOSPITALS}
+        state.permissions[task] = state.permissions_for(task).model_copy(update=unmasked)
     state.save(node_home)
+    threads = max(1, (os.cpu_count() or 1) // count)
     task, folder = next(iter(folders.items()))
     if state.hospital and hospital.node_or_none:
         arguments = ["run"]

@@ -29,10 +29,12 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('credential', models.CharField(max_length=64, unique=True)),
+                ('public_keys', models.JSONField()),
                 ('enrolled', models.DateTimeField(auto_now_add=True)),
                 ('last_seen', models.DateTimeField(null=True)),
                 ('hung_up', models.BooleanField(default=False)),
                 ('tasks', models.JSONField(default=list)),
+                ('shared_weights', models.JSONField(default=list)),
                 ('activity', models.CharField(blank=True, max_length=60)),
                 ('percent', models.PositiveSmallIntegerField(default=0)),
                 ('hospital', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='node', to='hospitals.hospital')),

@@ -32,7 +32,7 @@ def pooled(samples, feature_cache):
 
 
 @settings(max_examples=4)
-@given(hospitals=st.integers(2, 30), skew=st.sampled_from([0.01, 0.3, None]), seed=st.integers(0, 99))
+@given(hospitals=st.integers(3, 30), skew=st.sampled_from([0.01, 0.3, None]), seed=st.integers(0, 99))
 def test_any_split_gives_the_pooled_model(samples, pooled, feature_cache, hospitals, skew, seed):
     split = Simulation(PLAN, feature_cache).train(share_out(samples, hospitals, skew, seed))
     torch.testing.assert_close(split.weights.head.weight, pooled.weights.head.weight, atol=2e-4, rtol=0)
@@ -71,7 +71,7 @@ def relabelled(sample, label):
 
 
 def test_a_label_that_nobody_has_fails_the_run(samples, feature_cache):
-    with pytest.raises(ConferraError, match="No hospital has an image labelled benign"):
+    with pytest.raises(ConferraError, match="Too few patients are labelled benign"):
         Simulation(PLAN, feature_cache).train([[sample for sample in samples if sample.entry.label != 1]])
 
 

@@ -51,7 +51,7 @@ def test_divergence_is_an_error_and_never_a_model():
 
 
 def test_the_proximal_penalty_is_half_mu_times_the_squared_distance():
-    request = ProximalTrain(round=1, head=HEAD, class_weights=torch.ones(2))
+    request = ProximalTrain(round=1, head=HEAD, class_weights=torch.ones(2), images=1)
     now = torch.tensor([4.0, 5.0], requires_grad=True)
     penalty = request.penalty(RunPlan(task=TASK, proximal_mu=0.5), [now], [torch.ones(2)])
     penalty.backward()
@@ -86,7 +86,7 @@ def test_gradient_rounds_learn_and_end_in_a_calibrated_model(samples, feature_ca
     lines = []
     # Every fourth patient is held out, to be sure of the ten that calibration needs.
     samples = [replace(sample, fold=index % 4) for index, sample in enumerate(samples)]
-    bundle = Simulation(plan, feature_cache, report=lines.append).train(share_out(samples, 2, None, 0))
+    bundle = Simulation(plan, feature_cache, report=lines.append).train(share_out(samples, 3, None, 0))
     before = pretrained_weights(plan.architecture)
     moved = {
         name for name, tensor in bundle.weights.backbone.items() if not torch.equal(tensor, before[name])

@@ -1,0 +1,28 @@
+from django.utils import timezone
+
+from federation.data.tasks import built_in_task
+from portal.runs.engine import advance_runs
+from portal.runs.models import Phase
+
+TASK = built_in_task("xray-pneumonia")
+QUICK = {"task": TASK.name, "architecture": "mobilenet"}
+
+
+def work_off(nodes, until=None):
+    """Answer until the run needs something else, or a phase opens with the given name and stage."""
+    advance_runs()
+    while working := [node for node in nodes if node.work and not node.work.paused]:
+        if Phase.objects.filter(closed=None).values_list("name", "stage").first() == until:
+            return
+        for node in working:
+            node.answer()
+        advance_runs()
+    assert until is None, f"The run never reached {until}"
+
+
+def pass_deadline():
+    Phase.objects.update(deadline=timezone.now())
+
+
+def states(api, run):
+    return [member["state"] for member in api.get(run).json()["hospitals"]]
