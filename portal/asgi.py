@@ -2,7 +2,7 @@
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.security.websocket import AllowedHostsOriginValidator
-from channels.sessions import SessionMiddlewareStack
+from channels.sessions import CookieMiddleware
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import path, re_path
@@ -12,7 +12,7 @@ from portal.urls import node_sockets, page_sockets
 from portal.web.guard import Guard
 
 # Pages log in by cookie, so their sockets check the origin. Nodes send a credential and no origin.
-_pages = AllowedHostsOriginValidator(SessionMiddlewareStack(URLRouter(page_sockets)))
+_pages = AllowedHostsOriginValidator(CookieMiddleware(URLRouter(page_sockets)))
 _sockets = URLRouter([path("node/", URLRouter(node_sockets)), re_path("", _pages)])
 _http = ServeStaticASGI(
     get_asgi_application(), root=settings.STATICFILES_DIRS[0], prefix=settings.STATIC_URL, max_age=0

@@ -8,11 +8,16 @@ from federation.errors import ConferraError
 
 USAGE = """usage: conferra COMMAND [--help]
 
-  demo       try everything on this machine, with four hospitals
-  serve      run the portal
-  simulate   train in one process and test the result
-  predict    give opinions on image files
-  preview    save image files as the viewer first shows them
+  demo         try everything on this machine, with four hospitals
+  serve        run the portal
+  simulate     train in one process and test the result
+  predict      give opinions on image files
+  preview      save image files as the viewer first shows them
+
+  backup       save the portal's state as one file
+  restore      restore a backup into an empty home
+  verifyaudit  check the audit log's hash chain
+  removetotp   turn off someone's two-step login
 
 Django's own commands work too; `conferra help` lists them."""
 

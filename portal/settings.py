@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from federation.addresses import checked_address
 from federation.home import home, write_whole
-from portal.environment import whole_number
+from portal.environment import oidc_provider, whole_number
 
 PORTAL_HOME = home("portal")
 
@@ -21,9 +21,18 @@ DEBUG = False
 PUBLIC_URL = checked_address(url) if (url := os.environ.get("CONFERRA_URL")) else ""
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [urlsplit(PUBLIC_URL).hostname])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https:")
+SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc or None
+# Plain HTTP only ever comes from this machine, where a node or a script may use it with no cookie.
+SECURE_REDIRECT_EXEMPT = [r"^node/", r"^api/"]
 SECURE_HSTS_SECONDS = 365 * 24 * 3600
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+CSRF_COOKIE_HTTPONLY = True
+#: The longest that a login lasts, however active.
 SESSION_COOKIE_AGE = 12 * 3600
+IDLE_MINUTES = whole_number("CONFERRA_IDLE_MINUTES", default=30, least=1, most=720)
+OIDC = oidc_provider()
+OTP_TOTP_ISSUER = "Conferra"
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -32,6 +41,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django_otp.plugins.otp_totp",
     "rest_framework",
     "drf_spectacular",
     "portal.accounts",
@@ -49,6 +59,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "portal.accounts.sessions.renew_on_activity",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -104,6 +115,14 @@ USE_I18N = False
 
 CASE_RETENTION_DAYS = whole_number("CONFERRA_RETENTION_DAYS", default=90, least=1, most=36500)
 
+REQUESTS_PER_MINUTE = {
+    "stranger": 300,
+    "account": whole_number("CONFERRA_REQUESTS_PER_MINUTE", default=3000, least=300, most=10**6),
+    # A batch sends a request a file, and a reading room fetches one a slice. This is two of the largest.
+    "slices": 10_000,
+    "node": 6000,
+}
+
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "portal.accounts.authentication.BearerAuthentication",
@@ -124,11 +143,17 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
+_logs_values = whole_number("CONFERRA_LOG_VALUES", default=0, least=0, most=1)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "discreet": {"()": "portal.web.logs.DiscreetFormatter"},
+        "full": {"format": "{asctime} {levelname} {message}", "style": "{"},
+    },
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "full" if _logs_values else "discreet"}
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django.request": {"level": "ERROR"}, "timm": {"level": "ERROR"}},
 }

@@ -7,17 +7,17 @@ from portal.accounts.models import ApiToken, User
 from portal.accounts.secrets import bearer_fingerprint
 
 
+def token_of(authorization: str) -> ApiToken | None:
+    tokens = ApiToken.objects.select_related("user").filter(user__is_active=True)
+    return tokens.filter(fingerprint=bearer_fingerprint(authorization)).first()
+
+
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
-        fingerprint = bearer_fingerprint(request.headers.get("Authorization", ""))
-        if fingerprint is None:
+        authorization = request.headers.get("Authorization", "")
+        if bearer_fingerprint(authorization) is None:
             return None
-        token = (
-            ApiToken.objects.select_related("user")
-            .filter(fingerprint=fingerprint, user__is_active=True)
-            .first()
-        )
-        if token is None:
+        if (token := token_of(authorization)) is None:
             raise AuthenticationFailed("The token is unknown or was revoked.")
         return token.user, token
 

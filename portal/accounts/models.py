@@ -26,6 +26,8 @@ class User(AbstractBaseUser):
         "hospitals.Hospital", models.PROTECT, null=True, blank=True, related_name="users"
     )
     is_active = models.BooleanField(default=True)
+    #: The OpenID Connect issuer and subject, for an account that has no password.
+    sso_identity = models.CharField(max_length=600, unique=True, null=True, blank=True)
 
     USERNAME_FIELD = "username"
     objects = UserManager()
@@ -45,6 +47,11 @@ class User(AbstractBaseUser):
                 violation_error_message="That username is taken.",
             ),
         ]
+
+    def set_password(self, raw_password: str | None) -> None:
+        """An account has one way in, so that a reset also shuts out whoever holds its single sign-on."""
+        super().set_password(raw_password)
+        self.sso_identity = None
 
     def reset_password(self) -> str:
         password = secrets.token_urlsafe(15)

@@ -10,17 +10,9 @@ from federation.errors import ConferraError
 from federation.home import home
 
 
-def database_file() -> Path:
-    return Path(connection.settings_dict["NAME"])
-
-
-def has_database() -> bool:
-    # Connecting would create the file.
-    return database_file().exists() and bool(connection.introspection.table_names())
-
-
 def require_database() -> None:
-    if not has_database():
+    # Connecting would create the file.
+    if not (Path(connection.settings_dict["NAME"]).exists() and connection.introspection.table_names()):
         raise ConferraError(f"{home()} holds no portal. Set CONFERRA_HOME to the portal's home.")
 
 

@@ -1,6 +1,7 @@
 """The serving process: migrations, workers and the web server."""
 
 import asyncio
+import logging
 import socket
 import tempfile
 import threading
@@ -30,6 +31,8 @@ def prepared_portal() -> Iterator[None]:
         refuse_newer(MigrationRecorder(connection).applied_migrations())
         call_command("migrate", verbosity=0, skip_checks=True)
         forbid_changes()
+        # Warnings can quote values too, so they go through the log's formatter.
+        logging.captureWarnings(True)
         # Django spools request bodies to the default temporary folder.
         tempfile.tempdir = settings.FILE_UPLOAD_TEMP_DIR
         Node.objects.update(hung_up=True)

@@ -1,17 +1,41 @@
-"""Checks made before Django sees a request, and so before its body is read."""
+"""Checks made before Django sees a request. Django stores the whole body before it asks who sent it."""
 
+import math
 import re
+import time
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from asgiref.typing import ASGI3Application
+from channels.db import database_sync_to_async
+from django.conf import settings
 from django.http import JsonResponse
+from limits import RateLimitItemPerMinute
 
 from federation.addresses import is_loopback
+from federation.imaging.limits import MAX_FILE_BYTES
+from portal.web.callers import Caller, identify
+from portal.web.rates import limiter
 
 MEGABYTE = 2**20
 ORDINARY_BODY_BYTES = MEGABYTE
 LARGE_BODY_BYTES = 2048 * MEGABYTE
-_TAKES_LARGE_BODIES = re.compile(r"/api/v1/cases/.*|/node/assignments/[^/]+/update")
+
+_ONE_FILE = re.compile(r"/api/v1/cases/(preview/|[^/]+/(structured-report|secondary-capture)/)?")
+_BATCH = re.compile(r"/api/v1/cases/batch/")
+_UPDATE = re.compile(r"/node/assignments/[^/]+/update")
+_SLICES = re.compile(r"/api/v1/cases/(batch|[^/]+/images/[^/]+/pixels)/")
+
+# Not on the one thread that sockets share, where a heartbeat may be waiting for the write lock.
+_identify = database_sync_to_async(identify, thread_sensitive=False)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    detail: str
+    retry_after_seconds: int | None = None
 
 
 class Guard:
@@ -19,25 +43,70 @@ class Guard:
         self.application = application
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        refusal = _refusal(scope)
+        refusal = await _refusal(scope)
         if refusal is None:
             await self.application(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         else:
-            status, detail = refusal
             headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": JsonResponse({"detail": detail}).content})
+            if refusal.retry_after_seconds:
+                headers.append((b"retry-after", str(refusal.retry_after_seconds).encode()))
+            body = JsonResponse({"detail": refusal.detail}).content
+            await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
 
 
-def _refusal(scope: Any) -> tuple[int, str] | None:
-    if scope["scheme"] not in ("https", "wss") and not is_loopback(scope["client"][0]):
-        return 403, "Plain HTTP is refused except on the portal's own machine. Use HTTPS."
-    headers = dict(scope["headers"])
-    if b"transfer-encoding" in headers:
-        return 411, "Send a Content-Length."
-    limit = LARGE_BODY_BYTES if _TAKES_LARGE_BODIES.fullmatch(scope["path"]) else ORDINARY_BODY_BYTES
-    if int(headers.get(b"content-length", 0)) > limit:
-        return 413, f"The request is too large: the limit is {limit // MEGABYTE} MB."
+async def _refusal(scope: Any) -> Refusal | None:
+    path, address = scope["path"], scope["client"][0]
+    if scope["scheme"] not in ("https", "wss") and not is_loopback(address):
+        return Refusal(403, "Plain HTTP is refused except on the portal's own machine. Use HTTPS.")
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    if "transfer-encoding" in headers:
+        return Refusal(411, "Send a Content-Length.")
+    size = int(headers.get("content-length", 0))
+    if path in _static_files() and not size:
+        return None
+    caller = await _identify(path, headers, address)
+    return _over_rate(caller, path) or _over_size(caller, path, headers.get("content-type", ""), size)
+
+
+@cache
+def _static_files() -> set[str]:
+    """They go uncounted: a page loads dozens, and they cost next to nothing."""
+    root = settings.STATICFILES_DIRS[0]
+    return {settings.STATIC_URL + file.relative_to(root).as_posix() for file in root.rglob("*.*")}
+
+
+def _over_rate(caller: Caller, path: str) -> Refusal | None:
+    kind = "slices" if caller.is_clinician and _SLICES.fullmatch(path) else caller.kind
+    rate = RateLimitItemPerMinute(settings.REQUESTS_PER_MINUTE[kind], namespace=kind)
+    if limiter.hit(rate, caller.key):
+        return None
+    wait = max(1, math.ceil(limiter.get_window_stats(rate, caller.key).reset_time - time.time()))
+    return Refusal(429, f"Too many requests: the limit is {rate.amount:,} a minute. Wait {wait} s.", wait)
+
+
+def _over_size(caller: Caller, path: str, content_type: str, size: int) -> Refusal | None:
+    if size <= ORDINARY_BODY_BYTES:
+        return None
+    limit = _body_limit(path, content_type)
+    if size > limit:
+        return Refusal(413, f"The request is too large: the limit is {limit // MEGABYTE} MB.")
+    if caller.kind == "stranger":
+        return Refusal(401, "The login or credential is missing, has ended or was revoked.")
+    if caller.kind == "account" and not caller.is_clinician:
+        return Refusal(403, "Only clinicians upload images.")
     return None
+
+
+def _body_limit(path: str, content_type: str) -> int:
+    if _UPDATE.fullmatch(path):
+        return LARGE_BODY_BYTES
+    # Files in a form go to disk. Any other body would be parsed in memory.
+    if content_type.lower().startswith("multipart/form-data"):
+        if _BATCH.fullmatch(path):
+            return LARGE_BODY_BYTES
+        if _ONE_FILE.fullmatch(path):
+            return MAX_FILE_BYTES + ORDINARY_BODY_BYTES
+    return ORDINARY_BODY_BYTES

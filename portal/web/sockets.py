@@ -1,15 +1,22 @@
 """A socket only says that something changed. The page then reads the truth over HTTP."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
-from channels.auth import get_user
 from channels.db import database_sync_to_async
+from channels.exceptions import ChannelFull
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.layers import get_channel_layer
+from django.conf import settings
 from django.db import transaction
 
 from portal.accounts.models import User
+from portal.accounts.secrets import fingerprint
+from portal.accounts.sessions import user_of_session
+
+#: A login that expires sends no signal, so each socket looks this often.
+RECHECK_SECONDS = 15
 
 
 class Nudger:
@@ -31,27 +38,66 @@ class Nudger:
 nudge = Nudger()
 
 
+def session_group(session_key: str) -> str:
+    return f"session.{fingerprint(session_key)}"
+
+
+def user_group(user: User) -> str:
+    return f"user.{user.id}"
+
+
 class PageConsumer(AsyncWebsocketConsumer):
+    """Channels checks a login only on connecting. This closes the socket when the login ends."""
+
+    _timer: asyncio.Task[None] | None = None
+    _is_closing = False
+
     def group_for(self, user: User) -> str | None:
         """The group that this user may listen to here, if any."""
         raise NotImplementedError
 
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            if self._timer:
+                self._timer.cancel()
+
     async def connect(self) -> None:
-        if group := await self._permitted_group():
-            self.groups = [group]
-            await self.channel_layer.group_add(group, self.channel_name)
-            await self.accept()
-        else:
+        self.groups = await self._permitted_groups()
+        if not self.groups:
             await self.close()
+            return
+        for group in self.groups:
+            await self.channel_layer.group_add(group, self.channel_name)
+        await self.accept()
+        self._timer = asyncio.create_task(self._ask_for_rechecks())
 
     async def changed(self, event: dict[str, Any]) -> None:
-        # Checked every time, because a socket outlives a logout.
-        if await self._permitted_group():
+        if await self._stays_open():
             await self.send("changed")
-        else:
-            await self.close()
 
-    async def _permitted_group(self) -> str | None:
-        session = self.scope["session"]
-        user = await get_user({"session": type(session._wrapped)(session.session_key)})
-        return await database_sync_to_async(self.group_for)(user) if user.is_authenticated else None
+    async def recheck(self, event: dict[str, Any]) -> None:
+        await self._stays_open()
+
+    async def _ask_for_rechecks(self) -> None:
+        while True:
+            await asyncio.sleep(RECHECK_SECONDS)
+            # A full channel holds nudges, each of which rechecks too.
+            with suppress(ChannelFull):
+                await self.channel_layer.send(self.channel_name, {"type": "recheck"})
+
+    async def _stays_open(self) -> bool:
+        if self._is_closing:
+            return False
+        self._is_closing = await self._permitted_groups() != self.groups
+        if self._is_closing:
+            await self.close()
+        return not self._is_closing
+
+    @database_sync_to_async
+    def _permitted_groups(self) -> list[str]:
+        key = self.scope["cookies"].get(settings.SESSION_COOKIE_NAME, "")
+        if (user := user_of_session(key)) and (group := self.group_for(user)):
+            return [group, session_group(key), user_group(user)]
+        return []

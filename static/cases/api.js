@@ -1,3 +1,5 @@
+import { leaveForLogin, reportActivity } from "../session.js";
+
 const CASES = "/api/v1/cases/";
 const UNREACHABLE = "The portal cannot be reached. Check the connection and try again.";
 
@@ -18,13 +20,15 @@ function explain(status, body) {
 
 const csrf = () => ({ "X-CSRFToken": document.querySelector("[name=csrfmiddlewaretoken]").value });
 
-export async function request(path, { method = "GET", json, form, background = false } = {}) {
-  const headers = { ...csrf(), ...(background && { "X-Background": "1" }) };
+export async function request(path, { method = "GET", json, form } = {}) {
+  // The page also asks unprompted, so only the clinician's own input keeps the login alive.
+  const headers = { ...csrf(), "X-Background": "1" };
   if (json) headers["Content-Type"] = "application/json";
   const body = json ? JSON.stringify(json) : form;
   const response = await fetch(CASES + path, { method, headers, body }).catch(() => {
     throw new ApiError(0);
   });
+  if (response.status === 401) leaveForLogin();
   if (!response.ok) throw new ApiError(response.status, await response.json().catch(() => ({})));
   return response;
 }
@@ -51,6 +55,9 @@ export function upload(path, fields, onProgress) {
     xhr.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     xhr.onerror = () => reject(new ApiError(0));
     xhr.onload = () => (xhr.status < 300 ? resolve(xhr.response) : reject(new ApiError(xhr.status, xhr.response ?? {})));
+    // A large zip can take longer than a login may be idle.
+    const staying = setInterval(reportActivity, 1000);
+    xhr.onloadend = () => clearInterval(staying);
     xhr.send(formOf(fields));
   });
 }

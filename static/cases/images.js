@@ -58,7 +58,7 @@ export class CaseImages {
 
   layer(overlay) {
     return this.layers.get(overlay.id, 1, async () => {
-      const response = await request(`${this.caseId}/overlays/${overlay.id}/layer/`, { background: true });
+      const response = await request(`${this.caseId}/overlays/${overlay.id}/layer/`);
       return createImageBitmap(await response.blob());
     });
   }

@@ -118,8 +118,8 @@ function ask(methods) {
 async function change(path, options) {
   const number = ++requestsStarted;
   const fresh = await (await request(`${setup.id}/${path}`, options)).json();
-  if (number < newestShown && options.background) return;
-  newestShown = options.background ? number : ++requestsStarted;
+  if (number < newestShown && options.isPoll) return;
+  newestShown = options.isPoll ? number : ++requestsStarted;
   theCase = fresh;
   show();
 }
@@ -137,7 +137,7 @@ async function refresh() {
   if (isGone) return;
   try {
     images.forgetFailures();
-    await change("", { background: true });
+    await change("", { isPoll: true });
     say(byId("offline"), "");
   } catch (error) {
     // Nothing of a patient stays on the screen after a logout or a deletion.

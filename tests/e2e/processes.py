@@ -23,6 +23,14 @@ def wait_for(condition, seconds=180, describe=lambda: ""):
     return result
 
 
+def finished(home, *arguments):
+    """A `conferra` command that has ended with success."""
+    environment = os.environ | {"CONFERRA_HOME": str(home)}
+    result = subprocess.run([*CONFERRA, *arguments], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
 class Process:
     def __init__(self, command, home, **environment):
         self.home = Path(home)

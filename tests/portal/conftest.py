@@ -6,6 +6,12 @@ from federation.models.bundle import load_bundle
 from portal.accounts.models import Role, User
 from portal.hospitals.models import Hospital
 from portal.registry import versions
+from portal.web.rates import limiter
+
+
+@pytest.fixture(autouse=True)
+def _fresh_rate_counts():
+    limiter.storage.reset()
 
 
 @pytest.fixture

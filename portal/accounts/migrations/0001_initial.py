@@ -25,6 +25,7 @@ class Migration(migrations.Migration):
                 ('username', models.CharField(max_length=150, unique=True, validators=[django.contrib.auth.validators.UnicodeUsernameValidator()])),
                 ('role', models.CharField(choices=[('admin', 'Admin'), ('clinician', 'Clinician'), ('operator', 'Hospital operator')], max_length=16)),
                 ('is_active', models.BooleanField(default=True)),
+                ('sso_identity', models.CharField(blank=True, max_length=600, null=True, unique=True)),
                 ('hospital', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='users', to='hospitals.hospital')),
             ],
             options={

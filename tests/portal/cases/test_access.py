@@ -1,13 +1,8 @@
 import pytest
-from asgiref.sync import async_to_sync
-from asgiref.testing import ApplicationCommunicator
-from channels.routing import URLRouter
-from channels.sessions import SessionMiddlewareStack
 from rest_framework.test import APIClient
 
 from portal.accounts.models import Role, User
 from portal.cases.models import Case
-from portal.cases.urls import sockets
 from tests.portal.cases.uploads import drawn
 
 ENDPOINTS = [
@@ -81,22 +76,3 @@ def test_pages_follow_the_same_rule(case, pages_as, client, clinician, other_cli
     for page in (room, "/cases/", "/cases/new/", "/cases/samples/ct-lung/0/"):
         assert [pages_as(user).get(page).status_code for user in (admin, operator)] == [403, 403]
         assert client.get(page).status_code == 302
-
-
-@async_to_sync
-async def is_accepted(path, browser):
-    cookie = browser.cookies.output(attrs=[], header="", sep=";").encode()
-    scope = {"type": "websocket", "path": path, "headers": [(b"cookie", cookie)]}
-    socket = ApplicationCommunicator(SessionMiddlewareStack(URLRouter(sockets)), scope)
-    await socket.send_input({"type": "websocket.connect"})
-    answer = await socket.receive_output(10)
-    await socket.send_input({"type": "websocket.disconnect", "code": 1000})
-    await socket.wait(10)
-    return answer["type"] == "websocket.accept"
-
-
-@pytest.mark.django_db(transaction=True)
-def test_sockets_follow_the_same_rule(case, pages_as, client, clinician, other_clinician, admin, operator):
-    browsers = [*map(pages_as, (clinician, other_clinician, admin, operator)), client]
-    assert [is_accepted(f"/cases/{case['id']}/socket", each) for each in browsers] == [True] + [False] * 4
-    assert [is_accepted("/cases/socket", each) for each in browsers] == [True] * 2 + [False] * 3

@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from django.core.management import BaseCommand
 
 from federation.addresses import is_loopback
 from federation.errors import ConferraError
+from federation.home import write_whole
 from portal.accounts.models import Role, User
 from portal.console.server import listen, prepared_portal, serving
 from portal.console.stopping import until_stopped
@@ -34,8 +36,17 @@ class Command(BaseCommand):
             listener = listen(host, port)
             with serving(listener, cert, key) as server:
                 if not User.objects.filter(role=Role.ADMIN).exists():
-                    password = User(username="admin", role=Role.ADMIN).reset_password()
-                    print(f"Log in as admin with the password {password}\nIt is not shown again.")
+                    _set_up_admin()
                 local = f"{'https' if cert else 'http'}://{host}:{listener.getsockname()[1]}"
                 print(f"Conferra is at {settings.PUBLIC_URL or local}", flush=True)
                 server.join()
+
+
+def _set_up_admin() -> None:
+    password = User(username="admin", role=Role.ADMIN).reset_password()
+    if sys.stdout.isatty():
+        print(f"Log in as admin with the password {password}\nIt is not shown again.")
+    else:
+        # Under a service manager, what is printed ends up in a log.
+        write_whole(file := settings.PORTAL_HOME / "first-password", f"{password}\n".encode())
+        print(f"Log in as admin with the password in {file}, and then delete that file.")

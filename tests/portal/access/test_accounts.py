@@ -45,8 +45,9 @@ def test_a_token_is_stored_hashed_and_works_until_revoked(pages_as, clinician, a
     assert client.get("/api/v1/tasks/", headers=headers).status_code == 401
 
 
-def test_disabling_an_account_ends_its_sessions_and_tokens(pages_as, api_as, admin, clinician):
+def test_disabling_an_account_ends_its_sessions_and_tokens_for_good(pages_as, api_as, admin, clinician):
     pages, api = pages_as(clinician), api_as(clinician)
     pages_as(admin).post(f"/people/{clinician.id}/active/", {"active": "no"})
+    pages_as(admin).post(f"/people/{clinician.id}/active/", {"active": "yes"})
     assert pages.get("/account/").status_code == 302
     assert api.get("/api/v1/tasks/").status_code == 401

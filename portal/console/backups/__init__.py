@@ -1,0 +1,1 @@
+"""A portal's state as one zip, and back."""

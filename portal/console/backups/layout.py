@@ -1,0 +1,16 @@
+"""What a backup holds, under the names that it has in the portal's home.
+
+Only what is named here goes in. Above all the runs' folder does not: it holds hospitals' updates and
+second moments, which say who was in the training set and must not outlive their phase.
+"""
+
+import re
+
+FORMAT = 1
+MANIFEST = "backup.json"
+DATABASE = "portal.sqlite3"
+SECRET_KEY = "secret-key"
+MODELS = "models"
+SCANS = "scans"
+
+STORED_FILE = re.compile(rf"{SCANS}/[0-9a-f]{{32}}|{MODELS}/[0-9a-f]+/\w[\w.-]*")
