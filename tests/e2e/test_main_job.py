@@ -26,7 +26,7 @@ def test_join_train_watch_and_get_an_opinion(tmp_path, synthetic_folder, open_pa
         portal.wait_for_text("Conferra is at")
         url, password = (
             re.search(r"http\S+", portal.output)[0],
-            re.search(r"password (\S+)", portal.output)[1],
+            (portal.home / "portal" / "first-password").read_text().strip(),
         )
         admin, dashboard = (open_page(url, "admin", password) for _ in range(2))
         expect(dashboard.get_by_text("No hospital is registered yet")).to_be_visible()
