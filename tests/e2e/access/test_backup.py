@@ -3,26 +3,11 @@ import sqlite3
 import zipfile
 from contextlib import closing
 
-import httpx
 import pytest
 
-from federation import protocol
-from tests.e2e.processes import CONFERRA, Demo, Process, finished, wait_for
+from tests.e2e.access.runs import TASK, waiting_run
+from tests.e2e.processes import CONFERRA, Demo, Process, finished
 from tests.portal.cases.uploads import drawn
-
-TASK = "xray-pneumonia"
-
-
-def start_a_run_that_waits(portal):
-    admin, credential = portal.api("admin"), "c" * 43
-    code = admin.post("hospitals/", json={"name": "Hospital B"}).json()["join_code"]
-    headers = {protocol.VERSION_HEADER: protocol.VERSION, "Authorization": f"Bearer {credential}"}
-    with httpx.Client(base_url=f"{portal.url}/node/", headers=headers, trust_env=False) as node:
-        node.post("enrol", json={"code": code, "credential": credential})
-        node.post("heartbeat", json={"tasks": [TASK]})
-        run = admin.post("runs/", json={"task": TASK, "architecture": "mobilenet"}).json()["id"]
-        wait_for(lambda: node.get("work").json()["work"])
-    return run
 
 
 def test_a_backup_of_a_running_portal_restores_into_an_empty_home(portal, tmp_path):
@@ -31,12 +16,10 @@ def test_a_backup_of_a_running_portal_restores_into_an_empty_home(portal, tmp_pa
         "cases/", data={"task": TASK, "reference": "bed 4"}, files={"image": drawn()}
     ).json()
     pixels = f"cases/{case['id']}/images/{case['images'][0]['id']}/pixels/"
-    run = start_a_run_that_waits(portal)
-    head = finished(portal.home, "verifyaudit").stdout.split()[-1]
-    finished(portal.home, "backup", backup)
-
-    assert any(path.is_file() for path in (portal.home / "portal" / "runs").rglob("*"))
-    portal.api("admin").post(f"runs/{run}/cancel/")
+    with waiting_run(portal) as run:
+        head = finished(portal.home, "verifyaudit").stdout.split()[-1]
+        finished(portal.home, "backup", backup)
+        assert any(path.is_file() for path in (portal.home / "portal" / "runs").rglob("*"))
     tops = {name.split("/")[0] for name in zipfile.ZipFile(backup).namelist()}
     assert tops == {"backup.json", "portal.sqlite3", "secret-key", "models", "scans"}
     assert backup.stat().st_mode & 0o077 == 0

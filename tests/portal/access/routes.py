@@ -1,6 +1,7 @@
 """Every route, and who gets in. Everyone else must be refused. A new route needs a row here.
 
 Names in braces stand for things of the hospital that `clinician`, `operator` and `node` belong to.
+Every request's body names that hospital too.
 """
 
 ADMIN = {"admin"}
@@ -51,6 +52,8 @@ ROUTES = [
     ("GET POST", "/runs/new/", ADMIN),
     ("GET", "/runs/{run}/", ADMIN),
     ("POST", "/runs/{run}/pause/", ADMIN),
+    ("POST", "/runs/{run}/add-hospital/", ADMIN),
+    ("POST", "/runs/{run}/withdraw/", ADMIN_AND_OWN_OPERATOR),
     ("GET", "/api/v1/schema/", ANYONE),
     ("GET POST", "/api/v1/cases/", CLINICIANS),
     ("POST", "/api/v1/cases/batch/", CLINICIANS),
@@ -78,11 +81,15 @@ ROUTES = [
     ("GET", "/api/v1/models/", PEOPLE),
     ("GET", "/api/v1/models/{model}/", PEOPLE),
     ("POST", "/api/v1/models/{model}/make-live/", ADMIN),
+    ("GET", "/api/v1/models/{model}/card/", PEOPLE),
+    ("GET", "/api/v1/models/{model}/weights/", ADMIN_AND_OPERATORS),
     ("GET POST", "/api/v1/runs/", ADMIN),
     ("GET", "/api/v1/runs/{run}/", ADMIN),
     ("POST", "/api/v1/runs/{run}/pause/", ADMIN),
     ("POST", "/api/v1/runs/{run}/resume/", ADMIN),
     ("POST", "/api/v1/runs/{run}/cancel/", ADMIN),
+    ("POST", "/api/v1/runs/{run}/add-hospital/", ADMIN),
+    ("POST", "/api/v1/runs/{run}/withdraw/", ADMIN_AND_OWN_OPERATOR),
     ("POST", "/node/enrol", ANYONE),
     ("POST", "/node/heartbeat", NODES),
     ("GET", "/node/tasks", NODES),

@@ -109,10 +109,12 @@ def test_the_table_knows_every_socket():
 
 
 def test_every_route_lets_in_exactly_those_in_the_table(client, credentials, things, provider):
+    form = f"hospital={things['hospital']}", "application/x-www-form-urlencoded"
+
     def gets_in(method, path, headers):
         client.cookies.clear()
         with transaction.atomic():
-            response = client.generic(method, path.format(**things), headers=NODE_HEADERS | headers)
+            response = client.generic(method, path.format(**things), *form, headers=NODE_HEADERS | headers)
             transaction.set_rollback(True)
         assert response.status_code < 500 and response.status_code != 426, path
         assert "default-src 'none'" in response["Content-Security-Policy"], path
