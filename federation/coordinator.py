@@ -172,8 +172,12 @@ class Coordinator:
                 settled = Kept(release=call.session, hospitals=tuple(call.hospitals), counted=counted)
                 return Outcome(self._ask(step, settled))
         following = self._strategy.advance(step, total)
-        figures = disclosable_figures(total)
-        return Outcome(following if isinstance(following, Bundle) else self._ask(following, kept), figures)
+        if isinstance(following, Bundle):
+            evidence = following.card.evidence
+            return Outcome(
+                following, Figures(loss=evidence.loss, accuracy=evidence.accuracy, auc=evidence.auc)
+            )
+        return Outcome(self._ask(following, kept), disclosable_figures(total))
 
 
 def _next(exchange: Exchange, call: dict[str, Any], kept: dict[str, Any]) -> Exchange:

@@ -11,6 +11,10 @@ from federation.data.patients import patient_key
 from federation.errors import ConferraError
 
 FOLDS = 5
+ALL_FOLDS = tuple(range(FOLDS))
+#: For strategies that cannot hold out each fold in turn.
+HELD_OUT, TRAINED_ON = ALL_FOLDS[:1], ALL_FOLDS[1:]
+TRAINED_SHARE = len(TRAINED_ON) / FOLDS
 MAX_HOSPITALS = 100
 
 #: The indices of one patient's images.

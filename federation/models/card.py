@@ -14,7 +14,10 @@ RESEARCH_NOTICE = "Research software, not a medical device. Do not use it to dia
 
 
 class Cohort(BaseModel):
-    """The images that the hospitals brought to the run, held-out ones included."""
+    """The images that the hospitals brought to the run, held-out ones included.
+
+    In a private run the counts are noisy, and each patient counts as one image.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -49,6 +52,9 @@ class Evidence(Figures):
     patients: int
     #: True label x likeliest label.
     confusion: tuple[tuple[int, ...], ...]
+    #: Two deviations of a private run's noise: on each of those counts, and on the accuracy.
+    count_margin: float = 0
+    accuracy_margin: float = 0
 
 
 class Card(BaseModel):
@@ -72,6 +78,8 @@ class Card(BaseModel):
         kind = "synthetic images" if self.is_synthetic else "images"
         hospitals = f"{cohort.hospitals} hospital{'s' * (cohort.hospitals != 1)}"
         text = f"Trained on {cohort.images:,} {kind} of {cohort.patients:,} patients at {hospitals}."
+        if self.plan.epsilon is not None:
+            text = f"Trained on {kind} of about {cohort.patients:,} patients at {hospitals}."
         if self.plan.population:
             text += f" {self.plan.population}"
         if cohort.images_without_patient:
@@ -96,6 +104,10 @@ class Card(BaseModel):
         caveats = []
         if self.is_synthetic:
             caveats.append("This model was trained on synthetic images. It says nothing about real patients.")
+        if self.plan.epsilon is not None:
+            caveats.append(
+                "Privacy noise blurs this model, its figures and its check for images of the wrong kind."
+            )
         if self.plan.task.modality is Modality.PAP:
             caveats.append("Specimen adequacy was not assessed.")
         return caveats

@@ -1,7 +1,8 @@
 """A node's own account of differential privacy, for each task. Runs add up; within one, shares of it do."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from federation.data.splits import HELD_OUT
 from federation.plan import RunPlan
 from federation.privacy.ledger import Entry, Ledger
 from federation.protocol import Permissions, Problem, RefusalError
@@ -12,16 +13,29 @@ if TYPE_CHECKING:
 _ROUNDING = 1 + 1e-9
 
 
+class Shares(NamedTuple):
+    """Of a run's budget. A patient is either trained on or held out, so each group has the whole of it."""
+
+    trained: float = 0
+    held_out: float = 0
+
+    def of_fold(self, fold: int) -> float:
+        return self.held_out if fold in HELD_OUT else self.trained
+
+    def plus(self, other: "Shares") -> "Shares":
+        return Shares(self.trained + other.trained, self.held_out + other.held_out)
+
+
 class Spending(Entry):
     """One run's."""
 
     epsilon: float
     delta: float
     #: The share of the run's budget in totals that the hub could read.
-    read: float = 0
+    read: Shares = Shares()
     #: The last update: its session, its share, and whether that is counted above.
     session: int = 0
-    share: float = 0
+    share: Shares = Shares()
     counted: bool = False
 
 
@@ -65,7 +79,7 @@ class Budget:
             raise RefusalError(Problem.UNSAFE, "The run's epsilon has changed.")
         if run.session != session:
             run.session, run.share, run.counted = session, share, False
-        if not run.counted and run.read + share > _ROUNDING:
+        if not run.counted and max(run.read.plus(share)) > _ROUNDING:
             raise RefusalError(
                 Problem.OVER_BUDGET, "The hub asks for more than the run's own epsilon allows."
             )
@@ -74,5 +88,5 @@ class Budget:
     def note_reading(self, session: int) -> None:
         run = self._ledger.get(Spending, *self._key)
         if run and run.session == session and not run.counted:
-            run.read, run.counted = run.read + run.share, True
+            run.read, run.counted = run.read.plus(run.share), True
             self._ledger.put(run, *self._key)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from federation.data.splits import FOLDS
+from federation.data.splits import ALL_FOLDS, FOLDS
 from federation.errors import ConferraError
 from federation.messages import Message, Tensors
 from federation.models.bundle import Bundle
@@ -20,7 +20,7 @@ from federation.plan import RunPlan
 from federation.strategies import assessment
 from federation.strategies.base import Memory, Request, Step, Strategy
 from federation.strategies.calibration import choose_temperature
-from federation.strategies.census import ALL_FOLDS, Census, CensusUpdate, Counts, class_weights, head_spread
+from federation.strategies.census import Census, CensusUpdate, Counts, class_weights, head_spread
 
 #: Per unit of image weight, on standardised features.
 RIDGE_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)

@@ -14,9 +14,10 @@ from torch import Tensor
 from federation.messages import Message, Tensors
 from federation.models.bundle import Bundle
 from federation.models.card import Cohort
-from federation.models.network import Head
+from federation.models.network import Head, Spread
 from federation.node.site import Site
 from federation.plan import RunPlan
+from federation.privacy.budget import Shares
 
 
 class Question(Message, ABC):
@@ -50,7 +51,7 @@ class Request(Question):
         """Stands in for the total, if the updates are not summable."""
         raise NotImplementedError
 
-    def share_of_budget(self, plan: RunPlan) -> float | None:
+    def share_of_budget(self, plan: RunPlan) -> Shares | None:
         """What the update costs of a private run's budget; None if it is not differentially private."""
         return None
 
@@ -72,6 +73,9 @@ class Memory(Message):
     head: Head | None = None
     held_out_losses: tuple[float, ...] = ()
     finishing: bool = False
+    #: In a private run: the features' spread, and the noise in its mean, in deviations.
+    gate: Spread | None = None
+    gate_blur: float = 0
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from federation.strategies.calibration import ChooseTemperature, TryMatrices
 from federation.strategies.census import Census
 from federation.strategies.fedavg import FedAvg, Train
 from federation.strategies.fedprox import FedProx, ProximalTrain
+from federation.strategies.private.strategy import PRIVATE_REQUESTS, Private
 from federation.strategies.robust import Krum, KrumTrain, Median, MedianTrain, TrimmedMean, TrimmedTrain
 
 _STRATEGIES: dict[StrategyName, type[Strategy]] = {
@@ -33,9 +34,10 @@ _QUESTIONS: tuple[type[Question], ...] = (
     MedianTrain,
     TrimmedTrain,
     KrumTrain,
+    *PRIVATE_REQUESTS,
 )
 PHASES = {question.name: question for question in _QUESTIONS}
 
 
 def strategy_for(plan: RunPlan) -> Strategy:
-    return _STRATEGIES[plan.strategy](plan)
+    return (_STRATEGIES[plan.strategy] if plan.epsilon is None else Private)(plan)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from federation.data.splits import FOLDS
+from federation.data.splits import ALL_FOLDS, FOLDS
 from federation.errors import ConferraError
 from federation.messages import Message
 from federation.models.architectures import ARCHITECTURES
@@ -15,8 +15,6 @@ from federation.node.archive import Sample
 from federation.node.site import Site, count_patients, labels_of
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import FeatureSums, Request
-
-ALL_FOLDS = tuple(range(FOLDS))
 
 
 class Counts(Message):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from federation.data.splits import HELD_OUT, TRAINED_ON
 from federation.errors import ConferraError
 from federation.evaluation.metrics import figures
 from federation.evaluation.summary import Summary
@@ -23,7 +24,6 @@ from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies import analytic, assessment, calibration
 from federation.strategies.base import Memory, Request, Step, Strategy
 from federation.strategies.census import (
-    ALL_FOLDS,
     Census,
     CensusUpdate,
     class_weights,
@@ -31,7 +31,6 @@ from federation.strategies.census import (
     log_prevalence,
 )
 
-HELD_OUT, TRAINED_ON = ALL_FOLDS[:1], ALL_FOLDS[1:]
 #: Round 0 comes before any gradient step: it prepares the head and measures it.
 PREPARATION = 0
 #: The head reads standardised features, so its step size does not depend on the backbone.

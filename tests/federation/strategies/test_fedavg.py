@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from federation.data.splits import HELD_OUT
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.models.network import Head, Spread
@@ -14,7 +15,7 @@ from federation.rounds import Total
 from federation.simulation import Simulation, share_out
 from federation.strategies.base import Memory, Step
 from federation.strategies.census import Census
-from federation.strategies.fedavg import HELD_OUT, Changes, averaged, has_converged
+from federation.strategies.fedavg import Changes, averaged, has_converged
 from federation.strategies.fedprox import ProximalTrain
 
 TASK = built_in_task("xray-pneumonia")
