@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -19,7 +19,7 @@ from federation.node.archive import Sample, open_archive
 from federation.node.cache import Cache
 from federation.node.participant import Participant, Premises
 from federation.node.site import GlobalBackbone, Site, count_patients, labels_of
-from federation.plan import RunPlan
+from federation.plan import ArchitectureName, RunPlan
 from federation.privacy.identity import Identity, Peer, new_secret
 from federation.privacy.ledger import Ledger
 from federation.progress import Progress, no_progress
@@ -32,6 +32,12 @@ def share_out(samples: Sequence[Sample], hospitals: int, skew: float | None, see
         [samples[i] for i in share]
         for share in split_among_hospitals(labels, patients, hospitals, skew, seed)
     ]
+
+
+@lru_cache(maxsize=1)
+def _pretrained(architecture: ArchitectureName) -> tuple[Tensors, str]:
+    weights = pretrained_weights(architecture)
+    return weights, digest_of(encode(weights))
 
 
 @dataclass
@@ -68,8 +74,7 @@ class Simulation:
         self.plan, self._shares = self.plan.among(len(shares)), shares
         while len(self.nodes) < len(shares):
             self.nodes.append(Participant(Identity(new_secret()), Ledger(None)))
-        self._pretrained = pretrained_weights(self.plan.architecture)
-        self._pretrained_digest = digest_of(encode(self._pretrained))
+        self._pretrained, self._pretrained_digest = _pretrained(self.plan.architecture)
         self._loaded: tuple[Tensors, GlobalBackbone] | None = None
         self._held: dict[int, Tensors] = {}
         coordinator = Coordinator(self.plan, self.plan.least_quorum(), self.roster)

@@ -22,10 +22,10 @@ from federation.strategies.base import Memory, Request, Step, Strategy
 from federation.strategies.calibration import choose_temperature
 from federation.strategies.census import Census, CensusUpdate, Counts, class_weights, head_spread
 
-#: Per unit of image weight, on standardised features.
-RIDGE_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-#: With rarer labels or more hospitals, rounding to 32 bits would pass about 1% of the weakest ridge.
-_COARSEST = 5000
+#: Per unit of image weight, on standardised features. A weaker ridge memorises who was trained on.
+RIDGE_STRENGTHS = (1.0, 3.0, 10.0, 30.0)
+#: With rarer labels or more hospitals, rounding to 32 bits would begin to tell against the weakest ridge.
+_COARSEST = 50_000
 
 
 class MomentsUpdate(Message):

@@ -21,6 +21,8 @@ STEP_LENGTHS = (1.0, 0.5, 0.1, 0.0)
 EXCHANGES = 3
 #: Pulls the matrix towards the identity, which matters when few patients are held out.
 PRIOR = 10.0
+#: A ratio of losses. Among such heads the most regularised tells least about who was trained on.
+ABOUT_AS_GOOD = 1.05
 
 
 class HeldOutRequest(Request):
@@ -48,7 +50,7 @@ class TemperatureLosses(Message):
 
 
 class ChooseTemperature(HeldOutRequest):
-    """`heads` has a first axis of candidates, such as ridge strengths."""
+    """`heads` has a first axis of candidates, from the least regularised to the most."""
 
     name = "temperature"
     activity = "Calibrating on held-out patients"
@@ -125,9 +127,10 @@ def choose_temperature(step: Step, candidates: Head, folds: tuple[int, ...]) -> 
 
 
 def best_candidate(total: TemperatureLosses) -> tuple[int, float]:
-    """The candidate with the least held-out loss, and the temperature at which it had it."""
-    candidate, temperature = divmod(int(total.losses.argmin()), len(TEMPERATURES))
-    return candidate, float(TEMPERATURES[temperature])
+    """The last candidate that is about as good as any on held-out patients, and its best temperature."""
+    losses, temperatures = total.losses.min(1)
+    candidate = int((losses <= losses.min() * ABOUT_AS_GOOD).nonzero()[-1])
+    return candidate, float(TEMPERATURES[temperatures[candidate]])
 
 
 def begin_matrix(step: Step, total: TemperatureLosses) -> Step:

@@ -37,7 +37,7 @@ def test_any_split_gives_the_pooled_model(samples, pooled, feature_cache, hospit
     split = Simulation(PLAN, feature_cache).train(share_out(samples, hospitals, skew, seed))
     torch.testing.assert_close(split.weights.head.weight, pooled.weights.head.weight, atol=2e-4, rtol=0)
     torch.testing.assert_close(split.weights.head.bias, pooled.weights.head.bias, atol=2e-3, rtol=0)
-    assert pooled.weights.head.weight.abs().max() > 0.01
+    assert pooled.weights.head.weight.abs().max() > 0.005
     assert split.card.evidence.confusion == pooled.card.evidence.confusion
     assert split.card.cohort.hospitals == hospitals
 

@@ -1,0 +1,76 @@
+"""The public image sets, as the benchmarks read them."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from federation.data.tasks import BUILT_IN_TASKS
+from federation.home import home
+from federation.imaging.reader import read_image
+from federation.models.bundle import Bundle
+from federation.models.inference import Model
+from federation.models.opinion import Opinion, Status
+from federation.models.preprocessing import prepare
+from federation.node.archive import Sample, open_archive
+from federation.node.cache import Cache
+from federation.plan import RunPlan
+from federation.progress import no_progress
+from federation.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    name: str
+    train: list[Sample]
+    test: list[Sample]
+    cache: Cache
+
+    def plan(self, **settings: Any) -> RunPlan:
+        return RunPlan(task=BUILT_IN_TASKS[self.name], **settings)
+
+    def simulation(self, **settings: Any) -> Simulation:
+        return Simulation(self.plan(**settings), self.cache)
+
+
+def sets_from_arguments(description: str | None, *default: str) -> list[ImageSet]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", required=True, type=Path, help="has TASK/train and TASK/test for each task")
+    parser.add_argument("--tasks", nargs="+", default=default, choices=BUILT_IN_TASKS)
+    options, cache = parser.parse_args(), Cache(home("simulate") / "cache.sqlite3")
+
+    def read(name: str, part: str) -> list[Sample]:
+        return open_archive(options.data / name / part, BUILT_IN_TASKS[name], cache, no_progress).samples
+
+    return [ImageSet(name, read(name, "train"), read(name, "test"), cache) for name in options.tasks]
+
+
+def opinions(simulation: Simulation, bundle: Bundle, samples: Sequence[Sample]) -> list[Opinion]:
+    """As `Model.read` gives them, but with features from the cache."""
+    model, given = Model("", bundle), []
+    for sample, features in zip(samples, simulation.features(bundle, samples), strict=True):
+        scan = read_image(sample.entry.path.read_bytes()).scans[0]
+        reason = model.declined_on_sight(scan, prepare(scan, model.task), synthetic=False)
+        given.append(Opinion(status=Status.DECLINED, reason=reason) if reason else model.judge(features))
+    return given
+
+
+def count(given: Sequence[Opinion], status: Status) -> int:
+    return sum(opinion.status is status for opinion in given)
+
+
+def right_verdicts(given: Sequence[Opinion], images: ImageSet) -> int:
+    labels = BUILT_IN_TASKS[images.name].labels
+    return sum(
+        each.label == labels[sample.entry.label] for each, sample in zip(given, images.test, strict=True)
+    )
+
+
+def print_header(*columns: str) -> None:
+    print_row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
