@@ -1,6 +1,9 @@
 """Where Conferra keeps its state, and how it writes there."""
 
+import errno
 import os
+import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +14,13 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from federation.errors import ConferraError
+
+#: Begins the name of a file or folder that is still being written.
+PARTIAL = ".partial-"
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota, or no room for its log's index, as an I/O error.
+_SQLITE_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 def home(*parts: str) -> Path:
@@ -25,12 +35,15 @@ def home(*parts: str) -> Path:
 
 @contextmanager
 def sole_use(folder: Path, program: str) -> Iterator[None]:
+    """Hold a program's folder, and clear away what its last process was writing when it died."""
     lock = FileLock(folder / "lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise ConferraError(f"A {program} is already running from {home()}. Stop it first.") from None
     try:
+        for partial in [*home().glob(f"{PARTIAL}*"), *folder.rglob(f"{PARTIAL}*")]:
+            remove(partial)
         yield
     finally:
         lock.release()
@@ -39,7 +52,7 @@ def sole_use(folder: Path, program: str) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write a file of mode 600 that appears whole or not at all."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".partial-", delete=False) as file:
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=PARTIAL, delete=False) as file:
         try:
             yield file
             file.flush()
@@ -53,3 +66,19 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def remove(path: Path) -> None:
+    """A file or a folder, which may be gone already."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return error is not None and (
+        getattr(error, "errno", None) in _NO_ROOM
+        or getattr(error, "sqlite_errorcode", None) in _SQLITE_NO_ROOM
+        or is_disk_full(error.__cause__)
+    )

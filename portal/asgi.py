@@ -9,6 +9,7 @@ from django.urls import path, re_path
 from servestatic import ServeStaticASGI
 
 from portal.urls import node_sockets, page_sockets
+from portal.web.full_disk import OutsideViews
 from portal.web.guard import Guard
 
 # Pages log in by cookie, so their sockets check the origin. Nodes send a credential and no origin.
@@ -18,4 +19,4 @@ _http = ServeStaticASGI(
     get_asgi_application(), root=settings.STATICFILES_DIRS[0], prefix=settings.STATIC_URL, max_age=0
 )
 
-application = Guard(ProtocolTypeRouter({"http": _http, "websocket": _sockets}))
+application = Guard(OutsideViews(ProtocolTypeRouter({"http": _http, "websocket": _sockets})))

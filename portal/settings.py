@@ -62,6 +62,7 @@ MIDDLEWARE = [
     "portal.accounts.sessions.renew_on_activity",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "portal.web.full_disk.InViews",
 ]
 ROOT_URLCONF = "portal.urls"
 

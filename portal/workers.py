@@ -6,7 +6,11 @@ from collections.abc import Callable
 
 from django.db import close_old_connections, transaction
 
+from portal.outages import outages
+
 logger = logging.getLogger(__name__)
+
+FULL_DISK_RETRY_SECONDS = 1
 
 _workers: list["Worker"] = []
 
@@ -27,16 +31,18 @@ class Worker:
         while True:
             self._woken.clear()
             try:
-                busy = self._job()
-            except Exception:
-                logger.exception("The job %s failed and will be tried again.", self._job.__name__)
+                if not self._job():
+                    self._woken.wait(self._idle_seconds)
+                continue
+            except Exception as error:
+                if not (disk_full := outages.note_if_disk_full(error)):
+                    logger.exception("The job %s failed and will be tried again.", self._job.__name__)
                 close_old_connections()
-                busy = False
-            if not busy:
-                self._woken.wait(self._idle_seconds)
+            self._woken.wait(FULL_DISK_RETRY_SECONDS if disk_full else self._idle_seconds)
 
 
 def start_workers() -> None:
     """Start every worker that has been defined. They end with the process."""
+    outages.note_start()
     for worker in _workers:
         threading.Thread(target=worker._work, name=worker._job.__name__, daemon=True).start()

@@ -1,16 +1,15 @@
 """The node's work loop: ask, compute, send."""
 
-import errno
 import logging
-import sqlite3
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from federation.errors import ConferraError
-from federation.home import home, write_whole
+from federation.home import home, is_disk_full, write_whole
 from federation.messages import encode, read_tensors
 from federation.models.architectures import Backbone
 from federation.node.archive import Archive, Sample, open_archive
@@ -29,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 #: Catches any nudge that a socket lost.
 SLOW_POLL_SECONDS = 30
-RETRY_SECONDS = 2
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 2
 
 
 class WorkLoop:
@@ -39,32 +38,42 @@ class WorkLoop:
         self._participant = Participant(Identity(NodeState.load().secret), open_ledger())
         self._archives: dict[int, Archive] = {}
         self._backbones: dict[str, GlobalBackbone] = {}
+        self._outbox = home("node", "outbox")
 
     def run(self) -> None:
         """Returns only by raising, when the hub shuts this node out."""
-        outage = ""
+        trouble, retry_seconds = "", FIRST_RETRY_SECONDS
         while True:
             self._link.news.clear()
             try:
                 busy = self._work_once()
-            except HubUnreachableError as error:
-                if str(error) != outage:
-                    logger.warning("%s Trying again.", outage := str(error))
-                time.sleep(RETRY_SECONDS)
+            except ShutOutError:
+                self._empty_outbox()
+                raise
+            except Exception as error:
+                # Neither is a failure: if it is mended before the deadline, the run loses nothing.
+                if is_disk_full(error):
+                    self._link.report("Waiting for disk space")
+                    reason = "The disk is full."
+                elif isinstance(error, HubUnreachableError | WorkRefusedError):
+                    reason = str(error)
+                else:
+                    raise
+                if reason != trouble:
+                    logger.warning("%s Trying again.", trouble := reason)
+                time.sleep(retry_seconds)
+                retry_seconds = min(2 * retry_seconds, LONGEST_RETRY_SECONDS)
                 continue
-            if outage:
-                logger.info("The hub is back.")
-                outage = ""
+            if trouble:
+                logger.info("Working again.")
+                trouble, retry_seconds = "", FIRST_RETRY_SECONDS
             if not busy:
                 self._link.report("")
                 self._link.news.wait(SLOW_POLL_SECONDS)
 
     def _work_once(self) -> bool:
         awaited = self._hub.work()
-        wanted = {str(work.assignment) for work in awaited}
-        for stored in home("node", "outbox").iterdir():
-            if stored.stem not in wanted:
-                stored.unlink()
+        self._empty_outbox(keep={str(work.assignment) for work in awaited})
         work = next((work for work in awaited if not work.paused), None)
         if work is None:
             return False
@@ -80,18 +89,20 @@ class WorkLoop:
             logger.error("Run %s: %s", work.run, error)
             self._hub.report_failure(work, error.problem)
         except Exception as error:
-            if _is_disk_full(error):
-                # Not a failure: if room is made before the deadline, the run loses nothing.
-                self._link.report("Waiting for disk space")
-                time.sleep(RETRY_SECONDS)
-                return True
+            if is_disk_full(error):
+                raise
             logger.exception("Run %s, %s failed.", work.run, work.phase)
             out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
             self._hub.report_failure(work, Problem.OUT_OF_MEMORY if out_of_memory else Problem.INTERNAL)
         return True
 
+    def _empty_outbox(self, keep: Collection[str] = ()) -> None:
+        for stored in self._outbox.iterdir():
+            if stored.stem not in keep:
+                stored.unlink()
+
     def _do(self, work: Work) -> None:
-        update = home("node", "outbox") / f"{work.assignment}.update"
+        update = self._outbox / f"{work.assignment}.update"
         figures = update.with_suffix(".figures")
         # A retry, even after a restart, sends the stored bytes and never a second computation.
         if not update.exists():
@@ -164,10 +175,3 @@ class WorkLoop:
                 work.backbone: GlobalBackbone(module, work.backbone if work.pretrained else None)
             }
         return self._backbones[work.backbone]
-
-
-def _is_disk_full(error: Exception) -> bool:
-    return (
-        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        or getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-    )

@@ -10,6 +10,7 @@ from django.db.models import Q
 
 from explain.heatmaps import heatmap
 from explain.methods import Method
+from federation.home import is_disk_full
 from federation.models.inference import Model, Reading
 from federation.models.network import as_batch
 from federation.models.opinion import Opinion, Status
@@ -80,7 +81,10 @@ def _attempt(row: Row, work: Callable[[Row], None], give_up: Callable[[Row], Non
     type(row).objects.filter(id=row.id).update(attempts=row.attempts + 1)
     try:
         work(row)
-    except Exception:
+    except Exception as error:
+        if is_disk_full(error):
+            type(row).objects.filter(id=row.id).update(attempts=row.attempts)
+            raise
         logger.exception("The job for %s failed.", row)
         give_up(row)
 

@@ -16,7 +16,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from federation.errors import ConferraError
-from federation.home import sole_use
+from federation.home import remove, sole_use
 from portal.audit.integrity import forbid_changes
 from portal.console.database import refuse_newer
 from portal.hospitals.models import Node
@@ -35,6 +35,8 @@ def prepared_portal() -> Iterator[None]:
         logging.captureWarnings(True)
         # Django spools request bodies to the default temporary folder.
         tempfile.tempdir = settings.FILE_UPLOAD_TEMP_DIR
+        for interrupted in Path(settings.FILE_UPLOAD_TEMP_DIR).iterdir():
+            remove(interrupted)
         Node.objects.update(hung_up=True)
         yield
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from federation.home import home
+from federation.home import PARTIAL, home
 from federation.models.bundle import Bundle
 from federation.models.inference import Model
 from portal.hospitals.nodes import DASHBOARDS
@@ -25,7 +25,7 @@ def loaded(version: ModelVersion) -> Model:
 
 
 def register(bundle: Bundle) -> ModelVersion:
-    with tempfile.TemporaryDirectory(dir=home("portal", "models"), prefix=".partial-") as staging:
+    with tempfile.TemporaryDirectory(dir=home("portal", "models"), prefix=PARTIAL) as staging:
         written = Path(staging, "version")
         version = ModelVersion(
             id=bundle.save(written),

@@ -82,7 +82,7 @@ class RunSerializer(serializers.Serializer):
     id = serializers.IntegerField(source="run.id")
     task = serializers.CharField(source="run.task_id")
     status = serializers.CharField(source="run.status")
-    error = serializers.CharField(source="run.error")
+    error = serializers.CharField(source="run.problem")
     plan = serializers.JSONField(source="run.plan_fields")
     privacy = serializers.CharField(source="run.plan.privacy")
     quorum = serializers.IntegerField(source="run.quorum")

@@ -20,6 +20,7 @@ from federation.models.pretrained import pretrained_weights
 from federation.privacy.identity import Peer
 from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
+from portal.outages import outages
 from portal.registry import versions
 from portal.runs import steps
 from portal.runs.models import Assignment, Phase, Run
@@ -31,6 +32,8 @@ logger = logging.getLogger(__name__)
 State = Assignment.State
 #: In one round, before the run pauses.
 MOST_VOIDED = 3
+#: Nodes cannot answer a portal that is down or full, so they get this long after it, deadline or not.
+GRACE_SECONDS = 60
 
 
 def advance_runs() -> bool:
@@ -63,14 +66,17 @@ def end(run: Run, status: Run.Status, error: str = "") -> None:
 def _advance_safely(run: Run) -> bool:
     try:
         return _advance(run)
-    except ConferraError as error:
-        end(run, Run.Status.FAILED, str(error))
-    except OSError as error:
-        reason = f"The portal cannot use its disk ({error.strerror}). The run goes on when it can."
-        Run.objects.filter(id=run.id).update(error=reason)
-    except Exception:
-        logger.exception("%s hit an error.", run)
-        _pause(run, "The portal hit an unexpected error; its log has the details. Resume to try again.")
+    except Exception as error:
+        if outages.note_if_disk_full(error):
+            nudge(DASHBOARDS)
+        elif isinstance(error, ConferraError):
+            end(run, Run.Status.FAILED, str(error))
+        elif isinstance(error, OSError):
+            reason = f"The portal cannot use its disk ({error.strerror}). The run goes on when it can."
+            Run.objects.filter(id=run.id).update(error=reason)
+        else:
+            logger.exception("%s hit an error.", run)
+            _pause(run, "The portal hit an unexpected error; its log has the details. Resume to try again.")
     return False
 
 
@@ -122,7 +128,8 @@ def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
         if gone.exists():
             gone.update(state=State.FAILED, problem=problem)
             nudge(DASHBOARDS)
-    if awaited.exists() and (phase.seconds_left or received.count() < phase.least_answers):
+    in_grace = outages.seconds_since_last < min(GRACE_SECONDS, run.deadline_seconds)
+    if awaited.exists() and (phase.seconds_left or in_grace or received.count() < phase.least_answers):
         return None
     # Latecomers are shut out first, so that no update is accepted and then left uncounted.
     awaited.update(state=State.MISSED)

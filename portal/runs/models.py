@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from federation.plan import RunPlan
 from portal.hospitals.models import Hospital
+from portal.outages import DISK_FULL, outages
 from portal.registry.models import ModelVersion, Task
 
 
@@ -52,6 +53,10 @@ class Run(models.Model):
     @property
     def is_active(self) -> bool:
         return self.status in self.ACTIVE
+
+    @property
+    def problem(self) -> str:
+        return DISK_FULL if self.status == self.Status.RUNNING and outages.disk_is_full else self.error
 
     @property
     def seconds(self) -> float:

@@ -1,12 +1,11 @@
 """An exchange as a phase's files, so that a run resumes after a restart."""
 
-import shutil
 from functools import lru_cache
 from pathlib import Path
 
 from federation.calls import Call, answer_layout
 from federation.coordinator import Exchange, Kept
-from federation.home import write_whole
+from federation.home import remove, write_whole
 from federation.messages import Layout, digest_of, encode, pack, part_of, read_tensors
 from federation.strategies.base import Memory, Request, Step
 from federation.strategies.catalogue import PHASES
@@ -61,13 +60,10 @@ def discard_spent_files(run: Run) -> None:
     """Updates can describe patients, so none outlives its phase."""
     phase = run.open_phase()
     if not run.is_active:
-        shutil.rmtree(run.folder, ignore_errors=True)
+        remove(run.folder)
     elif phase is not None:
         for path in set(run.folder.iterdir()) - {phase.folder, phase.backbone_file}:
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                path.unlink()
+            remove(path)
 
 
 def _state_file(phase: Phase) -> Path:

@@ -1,10 +1,15 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
+from django.db import connection
 from django.test import Client
 from rest_framework.test import APIClient
 
 from federation.models.bundle import load_bundle
 from portal.accounts.models import Role, User
 from portal.hospitals.models import Hospital
+from portal.outages import outages
 from portal.registry import versions
 from portal.web.rates import limiter
 
@@ -74,3 +79,20 @@ def live_model(db, synthetic_model):
         return version
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_outage():
+    yield
+    outages.__init__()
+
+
+@pytest.fixture
+def fail_as_full():
+    """Raises what Django does when SQLite has no room."""
+
+    def fail(*arguments, **options):
+        with closing(sqlite3.connect(":memory:")) as tiny, connection.wrap_database_errors:
+            tiny.executescript("PRAGMA max_page_count = 1; CREATE TABLE one_too_many (id)")
+
+    return fail

@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from django.db import OperationalError
 
 from federation.models.inference import Model
 from portal.cases import jobs, overlays, readings
@@ -83,6 +84,17 @@ def test_a_job_that_keeps_killing_the_process_is_given_up(send_batch, fetch, wor
     work()
     case = fetch(case_id)
     assert (case["status"], case["unread"]) == ("declined", 0) and "failed" in case["reason"]
+
+
+def test_a_full_disk_costs_a_job_none_of_its_attempts(send, fetch, work, monkeypatch, fail_as_full):
+    case_id = send(drawn()).json()["id"]
+    with monkeypatch.context() as patch:
+        patch.setattr(overlays, "heatmap", fail_as_full)
+        for _ in range(jobs.MAX_ATTEMPTS):
+            with pytest.raises(OperationalError):
+                work()
+    work()
+    assert "saliency" in fetch(case_id)["overlays"]
 
 
 def test_a_case_may_be_deleted_during_its_job(send, work, monkeypatch, caplog):
