@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a program or data")
+    parser.addoption("--faults", type=int, default=0, help="inject at least this many in tests/faults")
+    parser.addoption("--fault-seed", type=int, default=0, help="chooses where the faults land")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,124 @@
+"""Processes that can be killed, each on a disk that can be filled."""
+
+import json
+import os
+import resource
+import select
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+OWN_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
+PAGE = resource.getpagesize()
+
+
+def can_mount(folder):
+    trial = [*OWN_MOUNTS, "mount", "-t", "tmpfs", "trial", folder]
+    return bool(shutil.which("unshare")) and subprocess.run(trial, capture_output=True).returncode == 0
+
+
+class Host:
+    """Where user namespaces are allowed, each home is a tmpfs that only these processes see."""
+
+    def __init__(self, folder):
+        self.folder, self.has_disks, self._lock = folder, can_mount(folder), threading.Lock()
+        self._forker = subprocess.Popen(
+            [*OWN_MOUNTS * self.has_disks, sys.executable, "-m", "tests.faults.forker"],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def order(self, **order):
+        with self._lock:
+            print(json.dumps(order, default=str), file=self._forker.stdin, flush=True)
+            return int(self._forker.stdout.readline())
+
+    def seen_from_outside(self, path):
+        return Path(f"/proc/{self._forker.pid}/root{path}")
+
+    def close(self):
+        self._forker.communicate()
+
+
+class Machine:
+    def __init__(self, host, name, megabytes):
+        self.name, self._host, self._mount = name, host, Path(tempfile.mkdtemp(dir=host.folder))
+        if host.has_disks:
+            assert (
+                host.order(run=["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "home", self._mount]) == 0
+            )
+        self.home = host.seen_from_outside(self._mount)
+        self._lines, self._handle = [], None
+
+    def start(self, *command):
+        # Through a pipe, so that the log does not depend on room on a disk.
+        os.mkfifo(pipe := Path(tempfile.mkdtemp(dir=self._host.folder), "log"))
+        self._pid = self._host.order(command=command, home=self._mount, log=pipe)
+        self._handle = os.pidfd_open(self._pid)
+        self._reader = threading.Thread(target=self._read, args=[pipe.open()], daemon=True)
+        self._reader.start()
+
+    def _read(self, pipe):
+        with pipe:
+            for line in pipe:
+                self._lines.append(line)
+
+    @property
+    def log(self):
+        return "".join(self._lines)
+
+    def has_ended(self, seconds=0):
+        return bool(select.select([self._handle], [], [], seconds)[0])
+
+    def wait(self):
+        assert self.has_ended(120), self.log
+        self._reader.join()
+
+    def kill(self):
+        assert not self.has_ended(), f"{self.name} ended by itself:\n{self.log}"
+        signal.pidfd_send_signal(self._handle, signal.SIGKILL)
+        self.wait()
+
+    def fill_disk(self, room=0):
+        """Leave `room` bytes. With no disk of its own, the process may write no file beyond that size."""
+        if not self._host.has_disks:
+            resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            return
+        # The process may take or give back room meanwhile.
+        with (self.home / "ballast").open("ab") as ballast:
+            while (spare := shutil.disk_usage(self.home).free - room) >= PAGE:
+                with suppress(OSError):
+                    os.posix_fallocate(ballast.fileno(), ballast.seek(0, os.SEEK_END), spare // PAGE * PAGE)
+
+    def free_disk(self):
+        (self.home / "ballast").unlink(missing_ok=True)
+        resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+    def files(self, pattern):
+        """Safe while folders come and go."""
+        found = (Path(top, name) for top, folders, files in os.walk(self.home) for name in folders + files)
+        return [path for path in found if path.match(pattern)]
+
+    def query(self, database, sql):
+        """Of a killed process's database. It reads a copy, to leave recovery to the next start."""
+        with tempfile.TemporaryDirectory() as copy:
+            for file in self.home.glob(f"{database}*"):
+                shutil.copy(file, copy)
+            with closing(sqlite3.connect(Path(copy, Path(database).name))) as connection:
+                return connection.execute(sql).fetchall()
+
+    def close(self):
+        if not self.has_ended():
+            self.kill()
+        if self._host.has_disks:
+            self._host.order(run=["umount", "--lazy", self._mount])

@@ -1,0 +1,149 @@
+"""The portal and the nodes, as the people who run them see them."""
+
+import hashlib
+import json
+import re
+import socket
+import threading
+import time
+import uuid
+from collections import Counter
+
+import httpx
+
+from federation.data.synthetic.png import synthetic_png
+from federation.data.synthetic.sets import draw
+from portal.cases.jobs import MAX_ATTEMPTS
+from tests.e2e.processes import wait_for
+from tests.faults.machines import Machine
+
+TASK = "xray-pneumonia"
+MAKE_ACCOUNTS = """
+from portal.accounts.models import User
+from portal.hospitals.models import Hospital
+for role, hospital in ("admin", None), ("clinician", Hospital.objects.create(name="Clinic")):
+    user, _ = User.objects.get_or_create(username=role, role=role, hospital=hospital)
+    print("token", role, user.issue_token("test"))
+"""
+
+
+class Api(httpx.Client):
+    def __init__(self, url, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        super().__init__(base_url=f"{url}/api/v1/", headers=headers, timeout=120, trust_env=False)
+
+    def read(self, path, **query):
+        """Waits for a portal that is down."""
+
+        def attempt():
+            try:
+                return [self.get(path, params=query).raise_for_status().json()]
+            except httpx.HTTPError as error:
+                errors.append(error)
+
+        errors = []
+        return wait_for(attempt, describe=lambda: errors[-1])[0]
+
+    def write(self, path, **fields):
+        return self.post(path, json=fields).raise_for_status().json()
+
+
+def accounts(url, output):
+    return [Api(url, re.search(rf"token {role} (\S+)", output)[1]) for role in ("admin", "clinician")]
+
+
+def case_form(reference):
+    image = synthetic_png(draw(TASK, "pneumonia", seed=1).pixels)
+    return {"data": {"task": TASK, "reference": reference}, "files": {"image": ("film.png", image)}}
+
+
+class Portal(Machine):
+    def __init__(self, host):
+        super().__init__(host, "the portal", megabytes=768)
+        # Held but not listened on, so that nothing else takes the port while the portal is down.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.port = self._reserved.getsockname()[1]
+        self.start("conferra", "migrate")
+        self.wait()
+        self.start("conferra", "shell", "--command", MAKE_ACCOUNTS)
+        self.wait()
+        self.admin, self.clinician = accounts(f"http://127.0.0.1:{self.port}", self.log)
+        self.restart()
+        #: Reference to the id that was answered with 201, or None.
+        self.uploads, self._kills_survived = {}, Counter()
+
+    def restart(self):
+        starts = self.log.count("Conferra is at")
+        self.start("conferra", "serve", "--port", str(self.port))
+        wait_for(lambda: self.log.count("Conferra is at") > starts or self.has_ended())
+        assert not self.has_ended(), self.log
+
+    def ask(self, sql):
+        return self.query("portal/portal.sqlite3", sql)
+
+    def model(self, version):
+        """The weights' hash, and the card less what names the version."""
+        folder = self.home / "portal" / "models" / version
+        card = json.loads((folder / "model.json").read_text())
+        del card["version"], card["plan"]["population"]
+        return hashlib.sha256((folder / "weights.safetensors").read_bytes()).hexdigest(), card
+
+    def upload(self):
+        """The HTTP status, or None if no answer came."""
+        self.uploads[reference := uuid.uuid4().hex] = None
+        try:
+            answer = self.clinician.post("cases/", **case_form(reference))
+        except httpx.TransportError:
+            return None
+        if answer.status_code == 201:
+            self.uploads[reference] = answer.json()["id"]
+        return answer.status_code
+
+    def upload_in_background(self):
+        (thread := threading.Thread(target=self.upload)).start()
+        return thread
+
+    def cases(self):
+        listing = self.clinician.read("cases/")
+        found = listing["results"]
+        while listing["next"]:
+            listing = self.clinician.read("cases/", page=listing["next"].rpartition("=")[2])
+            found += listing["results"]
+        return found
+
+    def finished_case(self, case_id):
+        def finished():
+            case = self.clinician.read(f"cases/{case_id}/")
+            stages = {overlay["stage"] for overlay in case["explanations"]}
+            return not case["unread"] and stages <= {"done", "failed"} and case
+
+        return wait_for(finished)
+
+    def prepare_for_kill(self):
+        """A job that is under way in three deaths is rightly given up, as their likely cause."""
+        for case in self.cases() if self.uploads else []:
+            self._kills_survived[case["id"]] += 1
+            if self._kills_survived[case["id"]] == MAX_ATTEMPTS:
+                self.finished_case(case["id"])
+
+    def close(self):
+        super().close()
+        self._reserved.close()
+
+
+class Node(Machine):
+    def __init__(self, host, portal, url, folder, *options):
+        super().__init__(host, f"Hospital {time.monotonic_ns()}", megabytes=160)
+        hospital = portal.admin.write("hospitals/", name=self.name)
+        self.hospital = hospital["id"]
+        self.start(
+            "conferra-node", "join", url, hospital["join_code"], "--task", TASK, "--data", folder, *options
+        )
+
+    def wait_until_ready(self):
+        wait_for(lambda: "Waiting for work" in self.log, describe=lambda: self.log)
+
+    def restart(self):
+        self.start("conferra-node", "run")
