@@ -12,7 +12,7 @@ from federation.strategies.fedavg import Train
 
 BAD_HOSPITALS = (0, 1)
 SCALE = -20
-SETTINGS = {"architecture": "mobilenet", "rounds": 2, "warm_start": False, "secure_aggregation": False}
+SETTINGS = {"architecture": "mobilenet", "rounds": 2, "secure_aggregation": False}
 
 
 class WithScaledUpdates(Simulation):
