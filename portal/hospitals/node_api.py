@@ -11,6 +11,8 @@ from pydantic import ValidationError
 
 from federation.errors import ConferraError
 from federation.protocol import VERSION, VERSION_HEADER, Enrolment, Heartbeat
+from portal.audit.log import record
+from portal.audit.models import Action
 from portal.hospitals import nodes
 from portal.hospitals.models import Node
 from portal.registry.models import Task
@@ -59,7 +61,9 @@ def _refusal(status: int, detail: str) -> JsonResponse:
 
 @node_endpoint("POST", enrolled=False)
 def enrol(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"hospital": nodes.enrol(Enrolment.model_validate_json(request.body)).name})
+    hospital = nodes.enrol(enrolment := Enrolment.model_validate_json(request.body))
+    record(request, Action.CREATED, hospital, f"node with key {enrolment.keys.fingerprint}", actor="(node)")
+    return JsonResponse({"hospital": hospital.name})
 
 
 @node_endpoint("POST")

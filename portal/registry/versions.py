@@ -52,6 +52,13 @@ def make_live(version: ModelVersion) -> None:
         nudge(DASHBOARDS)
 
 
+def make_live_unless_worse(version: ModelVersion) -> bool:
+    """For promotions that no person has looked at."""
+    if not version.is_worse_than_live:
+        make_live(version)
+    return Task.objects.filter(live=version).exists()
+
+
 @transaction.atomic
 def roll_back(task_name: str) -> Task:
     """Go back to the version that was live before, or to none."""

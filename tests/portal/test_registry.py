@@ -15,10 +15,11 @@ FRACTURE = {
 
 @pytest.fixture
 def register(db, synthetic_model):
-    def version(population):
+    def version(population, **figures):
         bundle = load_bundle(synthetic_model())[1]
         plan = bundle.card.plan.model_copy(update={"population": population})
-        return versions.register(Bundle(bundle.card.model_copy(update={"plan": plan}), bundle.weights))
+        changes = {"plan": plan, "evidence": bundle.card.evidence.model_copy(update=figures)}
+        return versions.register(Bundle(bundle.card.model_copy(update=changes), bundle.weights))
 
     return version
 
@@ -54,6 +55,15 @@ def test_rollbacks_go_back_through_what_was_live(api_as, admin, register):
     back = "/api/v1/tasks/xray-pneumonia/roll-back/"
     assert [api.post(back).json()["live_model"] for _ in made] == [made[1], made[0], None]
     assert api.post(back).status_code == 409
+
+
+def test_a_worse_model_is_marked_and_goes_live_only_by_an_admins_hand(api_as, pages_as, admin, register):
+    assert versions.make_live_unless_worse(register("First", accuracy=0.8, auc=0.9))
+    for worse in (register("A", accuracy=0.79, auc=0.95), register("B", accuracy=0.9, auc=0.89)):
+        assert not versions.make_live_unless_worse(worse)
+        assert "worse than the live model" in pages_as(admin).get(f"/models/{worse.id}/").text
+    assert versions.make_live_unless_worse(register("Better", accuracy=0.81, auc=0.9))
+    assert api_as(admin).post(f"/api/v1/models/{worse.id}/make-live/").json()["live"]
 
 
 def test_a_model_without_its_gate_cannot_go_live(api_as, admin, register):

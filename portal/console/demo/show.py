@@ -78,10 +78,8 @@ def _train(plan: RunPlan, nodes: list[DemoNode]) -> None:
     if run.model_version is None:
         problems = [f"{m.hospital}: {m.detail}" for m in progress_of(run).members if m.state == "failed"]
         raise ConferraError(" ".join([run.error or "The run was cancelled.", *problems]))
-    if run.model_version.is_worse_than_live:
+    if not versions.make_live_unless_worse(run.model_version):
         print(f"Model {run.model_version} is worse on held-out patients than the live one, which stays live.")
-    else:
-        versions.make_live(run.model_version)
 
 
 def _announce(url: str, state: DemoState, sources: list[Source]) -> None:
