@@ -22,6 +22,11 @@ class Modality(StrEnum):
     CT = "ct"
     PAP = "pap"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Modality | None":
+        """As people write it: "X-ray", "CT"."""
+        return next((each for each in cls if each == label_key(str(value)).replace(" ", "")), None)
+
 
 def label_key(label: str) -> str:
     """Labels that differ only in case, spacing, hyphens or underscores are one label."""
