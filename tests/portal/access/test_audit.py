@@ -89,6 +89,7 @@ def test_what_an_admin_does_is_recorded(through_pages, live_model, api_as, pages
     assert entries() == [
         ("admin", "created", f"hospital {hospital.id}"),
         ("admin", "issued", f"hospital {hospital.id}"),
+        ("(node)", "created", f"hospital {hospital.id}"),
         ("admin", "started", f"run {run.id}"),
         ("admin", "changed", f"run {run.id}"),
         ("admin", "rolled back", f"task {TASK}"),

@@ -24,13 +24,13 @@ def log(monkeypatch):
 def test_a_server_error_names_its_route_and_place_but_no_value(db, log, monkeypatch):
     def fail(self, uidb64):
         try:
-            raise OSError(errno.ENOSPC, PATIENT, PATIENT)
+            raise OSError(errno.EACCES, PATIENT, PATIENT)
         except OSError as error:
             raise ValueError(PATIENT) from error
 
     monkeypatch.setattr(passwords.UseLink, "get_user", fail)
     Client(raise_request_exception=False).get("/password/MQ/secret-link/", {"search": PATIENT})
-    for wanted in ("500 at /password/<uidb64>/<token>/", "ValueError", "No space left", "in fail"):
+    for wanted in ("500 at /password/<uidb64>/<token>/", "ValueError", "Permission denied", "in fail"):
         assert wanted in log.getvalue()
     assert "Roe" not in log.getvalue() and "secret-link" not in log.getvalue()
 
