@@ -11,6 +11,10 @@ from tests.faults.members import TASK, Portal
 from tests.faults.trial import Trial
 
 
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.name == "test_lost_nodes.py" and not config.getoption("--faults")) or None
+
+
 class Undisturbed(NamedTuple):
     phases: list
     model: tuple

@@ -278,3 +278,7 @@ def _(trial, route, transfer, share):
     trial.portal.free_disk()
     transfer.cut()
     return status == 507
+
+
+#: Not among the kinds above, since the node stays dead.
+DEATH = Kind("node lost", ("update",), lambda trial, route, *_: route.node.kill(), comes_last=False)

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from tests.e2e.processes import wait_for
-from tests.faults.faults import KINDS, Fault, Kind
+from tests.faults.faults import DEATH, KINDS, Fault
 
 STAGES = ("offer", "mask", "reveal", "plain")
 RUNS = [
@@ -42,10 +42,6 @@ def schedule(phases, nodes, landed, most, chooser):
             or not (other.node == fault.node or (other.kind.comes_last and fault.kind.comes_last))
         ]
     return faults
-
-
-def plant(trial, *faults):
-    trial.pending |= {(fault.node, fault.phase.number, fault.part): fault for fault in faults}
 
 
 def assert_nothing_is_left_behind(trial):
@@ -86,7 +82,7 @@ def test_a_disturbed_run_ends_with_the_same_model(request, host, portal, trial_o
         expected = undisturbed(**settings)
         with trial_of(**settings) as trial:
             most = 60 if wanted else len(KINDS)
-            plant(trial, *(faults := schedule(expected.phases, settings["nodes"], landed, most, chooser)))
+            trial.plant(*(faults := schedule(expected.phases, settings["nodes"], landed, most, chooser)))
             trial.begin()
             shown = trial.finish()
             assert not trial.pending
@@ -103,6 +99,7 @@ def test_a_disturbed_run_ends_with_the_same_model(request, host, portal, trial_o
         if len(landed := landed + trial.landed) >= wanted:
             break
     print_table(landed)
+    print(dict(Counter(fault.phase.name for fault in landed)))
     answered = sum(map(bool, portal.uploads.values()))
     print(f"{len(portal.uploads)} uploads, {answered} answered 201, {len(portal.cases())} cases.")
     print("Full disks were", "tmpfs." if host.has_disks else "a limit on file size.")
@@ -110,9 +107,8 @@ def test_a_disturbed_run_ends_with_the_same_model(request, host, portal, trial_o
 
 def test_without_a_quorum_a_run_waits_visibly_and_with_one_it_goes_on(portal, trial_of, undisturbed):
     expected = undisturbed(nodes=3)
-    death = Kind("node killed", ("update",), lambda trial, route, *_: route.node.kill(), comes_last=False)
-    with trial_of(nodes=4, deadline_seconds=5) as trial:
-        plant(trial, *(Fault(death, expected.phases[1], node, "update", 0) for node in (2, 3)))
+    with trial_of(nodes=4, deadline_seconds=1) as trial:
+        trial.plant(*(Fault(DEATH, expected.phases[0], node, "update", 0) for node in (2, 3)))
         trial.begin()
 
         def is_overdue():
@@ -126,7 +122,11 @@ def test_without_a_quorum_a_run_waits_visibly_and_with_one_it_goes_on(portal, tr
         shown = trial.finish()
         assert trial.member(trial.routes[3])["state"] == "missed"
         assert portal.model(shown["model_version"]) == expected.model
-        # The update that it never delivered is still in its outbox.
-        assert trial.routes[3].node.files("outbox/*.update")
-        trial.routes[3].node.restart()
-        assert_nothing_is_left_behind(trial)
+
+        # Even a node that is shut out meanwhile drops the update that it never delivered.
+        absent = trial.routes[3].node
+        assert absent.files("outbox/*.update")
+        portal.admin.post(f"hospitals/{absent.hospital}/revoke/").raise_for_status()
+        absent.restart()
+        absent.wait()
+        assert "revoked" in absent.log and not absent.files("outbox/*")

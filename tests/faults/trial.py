@@ -53,6 +53,9 @@ class Trial(ExitStack):
         for route in self.routes:
             route.node.wait_until_ready()
 
+    def plant(self, *faults):
+        self.pending |= {(fault.node, fault.phase.number, fault.part): fault for fault in faults}
+
     def begin(self):
         hospitals = [route.node.hospital for route in self.routes]
         # The population only gives the version a name of its own, so that it is stored anew.
