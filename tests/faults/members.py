@@ -70,6 +70,8 @@ class Portal(Machine):
         self.start("conferra", "shell", "--command", MAKE_ACCOUNTS)
         self.wait()
         self.admin, self.clinician = accounts(f"http://127.0.0.1:{self.port}", self.log)
+        # As a kill leaves it when an upload is too large to be held in memory.
+        (self.home / "portal" / "incoming" / "tmp0.upload.dcm").touch()
         self.restart()
         #: Reference to the id that was answered with 201, or None.
         self.uploads, self._kills_survived = {}, Counter()
