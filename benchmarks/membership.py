@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from benchmarks.sets import ImageSet, print_header, print_row, sets_from_arguments
+from federation.errors import ConferraError
 from federation.models.architectures import ARCHITECTURES
 from federation.models.gate import distances
 from federation.node.site import labels_of
@@ -46,7 +47,11 @@ def main() -> None:
     for images in sets_from_arguments(__doc__, "pap-cells", "xray-pneumonia", "xray-tuberculosis", "ct-lung"):
         inside, patients = halves(images), len({sample.patient for sample in images.train}) // 2
         for epsilon in (None, 8, 3):
-            lead, closeness = torch.stack([signals(images, row, epsilon) for row in inside], dim=1)
+            try:
+                lead, closeness = torch.stack([signals(images, row, epsilon) for row in inside], dim=1)
+            except ConferraError as error:
+                print_row(images.name, patients, epsilon, error, "", "")
+                continue
             # The attacker's own models never saw the image, and show how easy it is anyway.
             outside = (~inside).float()
             expected = ((lead * outside).sum(0) - lead * outside) / (outside.sum(0) - outside)

@@ -73,17 +73,13 @@ class Problem(StrEnum):
     """A closed list, so that no file name can leave a hospital in an error message."""
 
     TASK_NOT_SERVED = "The node has no folder for this task."
-    NO_IMAGES = "The node found no usable images. `conferra-node status` there says why."
+    NO_IMAGES = "The node found no usable images. Its operator can see why with conferra-node status."
     IMAGES_CHANGED = "Images were removed or relabelled at the node during the run."
     OUT_OF_MEMORY = "The node ran out of memory."
-    NEEDS_CONSENT = (
-        "Its operator has not agreed to unmasked updates: `conferra-node allow --task TASK --unmasked`."
-    )
+    NEEDS_CONSENT = "Its operator has not agreed to unmasked updates (conferra-node allow --unmasked)."
     ONLY_PRIVATE = "Its operator allows only runs with differential privacy."
-    OVER_BUDGET = "The run would exceed the node's privacy budget. `conferra-node status` there shows it."
-    KEY_CHANGED = (
-        "Another hospital's key has changed. The operator must confirm it with `conferra-node trust`."
-    )
+    OVER_BUDGET = "The run would exceed the node's privacy budget. Its operator can raise that."
+    KEY_CHANGED = "Another hospital's key has changed. The operator must confirm it with conferra-node trust."
     BAD_VALUES = "The node's update held NaN or values too large to add up, so it was not sent."
     UNSAFE = "The node refused a step that could have exposed patients. Its log says which."
     REFUSED = "A transfer was refused, perhaps by a proxy that limits sizes."

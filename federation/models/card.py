@@ -43,7 +43,8 @@ class Calibration(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    expected_error: float
+    #: None where privacy noise hides it.
+    expected_error: float | None
 
 
 class Evidence(Figures):
@@ -92,9 +93,12 @@ class Card(BaseModel):
     @property
     def operating_point(self) -> str:
         rule = self.decision
+        threshold = f"An image counts as abnormal from {rule.threshold:.1%} probability."
+        if rule.sensitivity is None:
+            return f"{threshold} Privacy noise hides the sensitivity and specificity of that threshold."
         specificity = "" if rule.specificity is None else f" and specificity {rule.specificity:.1%}"
         return (
-            f"An image counts as abnormal from {rule.threshold:.1%} probability. On held-out patients that "
+            f"{threshold} On held-out patients that "
             f"threshold had sensitivity {rule.sensitivity:.1%}{specificity}."
         )
 

@@ -30,7 +30,8 @@ class DecisionRule(BaseModel):
 
     #: An image is called abnormal when its abnormal labels have this much probability together.
     threshold: float
-    sensitivity: float
+    #: None where privacy noise hides it.
+    sensitivity: float | None
     #: None for a task whose labels are all abnormal.
     specificity: float | None
     #: A label stays in play with at least this probability (Mondrian conformal prediction).

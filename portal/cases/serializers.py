@@ -125,7 +125,7 @@ class CaseSerializer(CaseSummarySerializer):
     assumed_prevalence = serializers.CharField(source="version.card.assumed_prevalence")
     operating_point = serializers.CharField(source="version.card.operating_point")
     threshold = serializers.FloatField(source="version.card.decision.threshold")
-    sensitivity = serializers.FloatField(source="version.card.decision.sensitivity")
+    sensitivity = serializers.FloatField(source="version.card.decision.sensitivity", allow_null=True)
     specificity = serializers.FloatField(source="version.card.decision.specificity", allow_null=True)
     caveats = serializers.SerializerMethodField()
     overlays = serializers.SerializerMethodField(help_text="Method to URL, for the region that ranks first.")

@@ -121,12 +121,13 @@ class NoisyEvaluate(NoisyRequest):
         ).tolist()
         loss, *gaps = (total.sums["fit"] * math.sqrt(2) / patients).tolist()
         confusion, (normal, abnormal) = total.sums["confusion"], total.sums["abnormal"].clamp(min=1e-9)
-        measurable = min(normal.sum(), abnormal.sum()) > 10 * self.noise_in(plan, total, "abnormal")
+        # Figures that are mostly noise are left out.
+        measurable = bool(min(normal.sum(), abnormal.sum()) > 10 * self.noise_in(plan, total, "abnormal"))
         return Card(
             plan=plan,
             cohort=cohort,
-            calibration=Calibration(expected_error=min(sum(map(abs, gaps)), 1)),
-            decision=self._rule(plan, total, vouched=blur <= MOST_BLUR),
+            calibration=Calibration(expected_error=min(sum(map(abs, gaps)), 1) if measurable else None),
+            decision=self._rule(plan, total, measurable, vouched=blur <= MOST_BLUR),
             gate=Gate(
                 unfamiliar_from=UNFAMILIAR_FROM * source,
                 wrong_kind_from=WRONG_KIND[plan.task.modality] * kind,
@@ -142,16 +143,14 @@ class NoisyEvaluate(NoisyRequest):
             ),
         )
 
-    def _rule(self, plan: RunPlan, total: NoisySums, vouched: bool) -> DecisionRule:
+    def _rule(self, plan: RunPlan, total: NoisySums, measurable: bool, vouched: bool) -> DecisionRule:
         normal, abnormal = total.sums["abnormal"].clamp(min=1e-9)
-        first_called = 2 if abnormal[2:].sum() >= TARGET_SENSITIVITY * abnormal.sum() else 1
+        first_called = 2 if measurable and abnormal[2:].sum() >= TARGET_SENSITIVITY * abnormal.sum() else 1
         noise, labels = self.noise_in(plan, total, "verdicts"), len(plan.task.labels)
         return DecisionRule(
             threshold=float(ABNORMAL_EDGES[first_called - 1]),
-            sensitivity=float(abnormal[first_called:].sum() / abnormal.sum()),
-            specificity=float(normal[:first_called].sum() / normal.sum())
-            if len(plan.task.abnormal) < labels
-            else None,
+            sensitivity=float(abnormal[first_called:].sum() / abnormal.sum()) if measurable else None,
+            specificity=float(normal[:first_called].sum() / normal.sum()) if measurable else None,
             in_play_from=(1 - float(VERDICT_LEVELS[0]),) * labels,
             verdict_from=tuple(
                 _trusted(calls, noise) if vouched else None for calls in total.sums["verdicts"]
