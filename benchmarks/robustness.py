@@ -1,28 +1,33 @@
 """Test accuracy when two of ten hospitals train on wrong labels, or send reversed and scaled updates."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 from benchmarks.sets import print_header, print_row, sets_from_arguments
-from federation.calls import STAMP
 from federation.coordinator import Exchange
 from federation.evaluation.metrics import figures
 from federation.messages import Tensors
+from federation.node.site import Site
 from federation.simulation import Simulation, share_out
-from federation.strategies.fedavg import Train
+from federation.strategies.fedavg import Changes, Train
 
 BAD_HOSPITALS = (0, 1)
 SCALE = -20
-SETTINGS = {"architecture": "mobilenet", "rounds": 2, "secure_aggregation": False}
+SETTINGS = {"architecture": "mobilenet", "rounds": 2}
 
 
 class WithScaledUpdates(Simulation):
     def answer(self, exchange: Exchange, hospital: int) -> Tensors:
-        honest = super().answer(exchange, hospital)
-        if hospital in BAD_HOSPITALS and isinstance(exchange.question, Train):
-            return {
-                name: each if name in ("images", STAMP) else SCALE * each for name, each in honest.items()
-            }
-        return honest
+        if hospital not in BAD_HOSPITALS or not isinstance(exchange.question, Train):
+            return super().answer(exchange, hospital)
+        honest = Train.respond
+
+        def scaled(request: Train, site: Site) -> Changes:
+            tensors = honest(request, site).tensors()
+            return Changes.from_tensors({n: t if n == "images" else SCALE * t for n, t in tensors.items()})
+
+        with patch.object(Train, "respond", scaled):
+            return super().answer(exchange, hospital)
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ def count_newcomers(records: Iterable[Record], earlier: Iterable[Release], label
 def place(records: Sequence[Record], earlier: Iterable[Release], newcomers: np.ndarray) -> list[Record]:
     """Patients keep the fold that they were released in. Newcomers too few for five cells share fewer."""
     folds = _folds_so_far(earlier)
-    merged = [_merged_folds(counts, label) for label, counts in enumerate(newcomers)]
+    merged = list(map(_merged_folds, newcomers))
     folds |= {patient: merged[label][fold] for patient, (label, fold) in _newcomers(records, folds).items()}
     return [record._replace(fold=folds[record.patient]) for record in records]
 
@@ -134,15 +134,15 @@ def _newcomers(records: Iterable[Record], known: Mapping[str, int]) -> dict[str,
     return {patient: max(sorted(counts), key=counts.__getitem__) for patient, counts in places.items()}
 
 
-def _merged_folds(counts: np.ndarray, label: int) -> list[int]:
+def _merged_folds(counts: np.ndarray) -> list[int]:
     """Neighbouring folds join until they fill a cell."""
     merged, first = [], 0
     for fold in range(FOLDS):
         if counts[first:fold].sum() >= MIN_CELL and counts[fold:].sum() >= MIN_CELL:
             first = fold
         merged.append(first)
-    # A single group stays out of fold 0, which gradient strategies never train on.
-    return merged if first else [1 + label % (FOLDS - 1)] * FOLDS
+    # Single groups must not all land in one fold, or no head would both learn a label and be tested on it.
+    return merged if first else [int(counts.argmax())] * FOLDS
 
 
 def _bases(records: Sequence[Record], earlier: Iterable[Release | None]) -> list[Sequence[Record]]:

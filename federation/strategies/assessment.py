@@ -69,9 +69,11 @@ def check_held_out(plan: RunPlan, summary: Summary) -> None:
         raise ConferraError(
             f"Fewer than {MIN_PATIENTS} patients were held out, too few to calibrate a model."
         )
-    if not summary.abnormal_scores[1].any():
+    counts = zip(plan.task.labels, summary.confusion.sum(1), strict=True)
+    if absent := [label for label, images in counts if not images]:
         raise ConferraError(
-            f"No held-out patient is labelled {' or '.join(plan.task.abnormal)}, so sensitivity is unknown."
+            f"No held-out patient is labelled {' or '.join(absent)}, so a calibration would rule it out. "
+            "Add patients, or use the analytic strategy, which holds out everyone in turn."
         )
 
 

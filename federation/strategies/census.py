@@ -1,5 +1,6 @@
 """The phase that counts images and sums their features, for standardising, weighting and the gate."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -12,7 +13,7 @@ from federation.models.architectures import ARCHITECTURES
 from federation.models.card import Cohort
 from federation.models.network import Spread
 from federation.node.archive import Sample
-from federation.node.site import Site, count_patients, labels_of
+from federation.node.site import Site, count_patients
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import FeatureSums, Request
 
@@ -20,29 +21,33 @@ from federation.strategies.base import FeatureSums, Request
 class Counts(Message):
     hospitals: Tensor
     patients: Tensor
-    images_by_label: Tensor
+    #: Fold x label.
+    images: Tensor
     images_without_patient: Tensor
     colour_images: Tensor
     synthetic_images: Tensor
 
     @classmethod
     def of(cls, plan: RunPlan, samples: Sequence[Sample]) -> "Counts":
+        cells, labels = Counter((s.fold, s.entry.label) for s in samples), range(len(plan.task.labels))
         return cls(
             hospitals=torch.tensor(int(bool(samples))),
             patients=torch.tensor(count_patients(samples)),
-            images_by_label=labels_of(samples).bincount(minlength=len(plan.task.labels)),
+            images=torch.tensor([[cells[fold, label] for label in labels] for fold in ALL_FOLDS]),
             images_without_patient=torch.tensor(sum(not sample.has_patient_id for sample in samples)),
             colour_images=torch.tensor(sum(sample.colour for sample in samples)),
             synthetic_images=torch.tensor(sum(sample.synthetic for sample in samples)),
         )
 
     def cohort(self, plan: RunPlan) -> Cohort:
-        cohort = Cohort.model_validate({name: counts.tolist() for name, counts in self})
-        counted = zip(plan.task.labels, cohort.images_by_label, strict=True)
-        if absent := [label for label, images in counted if not images]:
+        counts = dict(self) | {"images_by_label": self.images.sum(0)}
+        cohort = Cohort.model_validate({name: tensor.tolist() for name, tensor in counts.items()})
+        # A label in one fold only is scored by heads that never saw it, and would be calibrated backwards.
+        folds = zip(plan.task.labels, self.images.count_nonzero(0), strict=True)
+        if scarce := [label for label, count in folds if count < 2]:
             raise ConferraError(
-                f"Too few patients are labelled {' or '.join(absent)}, so the model could never say so. "
-                f"Nodes hold back any group of under {MIN_CELL}, and more when some have left. "
+                f"Too few patients are labelled {' or '.join(scarce)} to learn from some and test on others. "
+                f"That takes two groups of {MIN_CELL}, and more when hospitals or patients have left. "
                 "Add a hospital that has some, or define a task without that label."
             )
         if cohort.patients < MIN_PATIENTS:
@@ -87,8 +92,6 @@ def spreads_without_each_fold(features: FeatureSums) -> Spread:
     images, sums, squares = (
         rows.sum(0) - rows for rows in (features.images, features.sums, features.squares)
     )
-    if not images.all():
-        raise ConferraError("There are too few patients to hold some of them out.")
     return Spread.from_sums(images, sums, squares)
 
 

@@ -70,9 +70,19 @@ def relabelled(sample, label):
     return replace(sample, entry=replace(sample.entry, label=label))
 
 
-def test_a_label_that_nobody_has_fails_the_run(samples, feature_cache):
+@pytest.mark.parametrize("patients", [0, 4, 9])
+def test_a_label_too_rare_to_be_both_learnt_and_tested_fails_the_run(samples, feature_cache, patients):
+    beyond = [sample for sample in samples if sample.entry.label == 1][patients:]
     with pytest.raises(ConferraError, match="Too few patients are labelled benign"):
-        Simulation(PLAN, feature_cache).train([[sample for sample in samples if sample.entry.label != 1]])
+        Simulation(PLAN, feature_cache).train([[sample for sample in samples if sample not in beyond]])
+
+
+def test_small_unmasked_hospitals_do_not_put_each_label_in_a_fold_of_its_own(synthetic_folder, feature_cache):
+    everyone = open_archive(synthetic_folder("ct-lung"), PLAN.task, feature_cache, no_progress).samples
+    plan = PLAN.model_copy(update={"secure_aggregation": False})
+    card = Simulation(plan, feature_cache).train(share_out(everyone, 5, None, 0)).card
+    assert card.cohort.images == 120
+    assert card.evidence.accuracy > 0.6
 
 
 def test_a_model_version_holds_no_second_moments(pooled):
