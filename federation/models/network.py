@@ -42,6 +42,10 @@ class Head(Message):
     weight: Tensor
     bias: Tensor
 
+    @classmethod
+    def blank(cls, spread: Spread, labels: int) -> "Head":
+        return cls(spread=spread, weight=torch.zeros(labels, len(spread.mean)), bias=torch.zeros(labels))
+
     def logits(self, features: Tensor) -> Tensor:
         return functional.linear(self.spread.standardise(features), self.weight, self.bias)
 

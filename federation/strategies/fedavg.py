@@ -157,8 +157,7 @@ class FedAvg(Strategy):
         raise TypeError(type(total))
 
     def _with_blank_head(self, step: Step, total: CensusUpdate) -> Step:
-        spread, labels = head_spread(self.plan, total.features), len(self.plan.task.labels)
-        head = Head(spread=spread, weight=torch.zeros(labels, len(spread.mean)), bias=torch.zeros(labels))
+        head = Head.blank(head_spread(self.plan, total.features), len(self.plan.task.labels))
         return step.then(
             step.request, cohort=total.counts.cohort(self.plan), features=total.features, head=head
         )

@@ -13,7 +13,7 @@ from portal.accounts.models import Role
 from portal.audit.export import write_csv
 from portal.audit.log import record
 from portal.audit.models import Action, Entry
-from portal.web.files import stream_file
+from portal.web.files import attachment
 
 PAGE_SIZE = 50
 
@@ -32,9 +32,8 @@ def export(request: HttpRequest) -> HttpResponseBase:
     record(request, Action.EXPORTED, "audit log")
     with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file:
         write_csv(_matching(request).iterator(), Path(file.name))
-        response = stream_file(Path(file.name))
+        response = attachment(Path(file.name), "audit-log.csv")
     response["Content-Type"] = "text/csv; charset=utf-8"
-    response["Content-Disposition"] = 'attachment; filename="audit-log.csv"'
     return response
 
 

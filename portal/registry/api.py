@@ -17,7 +17,7 @@ from portal.audit.models import Action
 from portal.registry import versions
 from portal.registry.downloads import withholding
 from portal.registry.models import ModelVersion, Task
-from portal.web.files import stream_file
+from portal.web.files import attachment
 from portal.web.serializers import StrictSerializer, fields_of, parse
 
 
@@ -83,15 +83,9 @@ class ModelVersionViewSet(viewsets.ReadOnlyModelViewSet):
         if hospitals := withholding(version := self.get_object()):
             raise PermissionDenied(f"These hospitals have not agreed: {', '.join(map(str, hospitals))}.")
         record(request, Action.EXPORTED, version, "weights")
-        return _attachment(version, WEIGHTS_FILE)
+        return attachment(version.folder / WEIGHTS_FILE, WEIGHTS_FILE)
 
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def card(self, request: Request, pk: str) -> HttpResponseBase:
-        return _attachment(self.get_object(), CARD_FILE)
-
-
-def _attachment(version: ModelVersion, name: str) -> HttpResponseBase:
-    response = stream_file(version.folder / name)
-    response["Content-Disposition"] = f'attachment; filename="{name}"'
-    return response
+        return attachment(self.get_object().folder / CARD_FILE, CARD_FILE)

@@ -19,3 +19,9 @@ def stream_file(path: Path) -> StreamingHttpResponse:
 
     headers = {"Content-Length": str(size)}
     return StreamingHttpResponse(chunks(), content_type="application/octet-stream", headers=headers)
+
+
+def attachment(path: Path, name: str) -> StreamingHttpResponse:
+    response = stream_file(path)
+    response["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import torch
-
 from federation.data.splits import TRAINED_SHARE
 from federation.messages import Message, Tensors
 from federation.models.architectures import ARCHITECTURES
@@ -56,9 +54,7 @@ class Private(Strategy):
         spread = gate.pick(slice(ARCHITECTURES[self.plan.architecture].head_features))
         if self.plan.strategy is StrategyName.ANALYTIC:
             return step.then(NoisyMoments.around(spread, self.plan.seed))
-        labels = len(self.plan.task.labels)
-        blank = Head(spread=spread, weight=torch.zeros(labels, len(spread.mean)), bias=torch.zeros(labels))
-        return self._train(step, blank)
+        return self._train(step, Head.blank(spread, len(self.plan.task.labels)))
 
     def _train(self, step: Step, head: Head) -> Step:
         weights, patients = class_weights(step.cohort), TRAINED_SHARE * step.cohort.patients

@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from django.conf import settings
 
 from federation.errors import ConferraError
-from federation.home import home, sole_use
+from federation.home import PARTIAL, home, sole_use
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.console.backups import layout
@@ -26,7 +26,7 @@ def restore_backup(source: Path) -> str:
     with sole_use(settings.PORTAL_HOME, "portal"):
         if _holds_state():
             raise ConferraError(f"{home()} already holds a portal. Set CONFERRA_HOME to an empty folder.")
-        with tempfile.TemporaryDirectory(dir=settings.PORTAL_HOME, prefix=".partial-") as staging:
+        with tempfile.TemporaryDirectory(dir=settings.PORTAL_HOME, prefix=PARTIAL) as staging:
             created = _unpack(source, Path(staging))
             _move_in(Path(staging))
     with prepared_portal():

@@ -13,7 +13,7 @@ from django.db import connection
 from django.utils import timezone
 
 from federation.errors import ConferraError
-from federation.home import replacing
+from federation.home import PARTIAL, replacing
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.cases.models import Image
@@ -31,7 +31,7 @@ def write_backup(target: Path) -> list[str]:
         with (
             replacing(target) as file,
             ZipFile(file, "w", strict_timestamps=False) as archive,
-            tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as staging,
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as staging,
         ):
             record(None, Action.EXPORTED, "backup")
             snapshot = Path(staging, layout.DATABASE)
