@@ -13,8 +13,8 @@ from federation.models.bundle import Bundle
 from federation.models.inference import Model
 from federation.models.opinion import Opinion, Status
 from federation.models.preprocessing import prepare
-from federation.node.archive import Sample, open_archive
 from federation.node.cache import Cache
+from federation.node.samples import Sample, read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation
@@ -45,7 +45,7 @@ def sets_from_arguments(description: str | None, *default: str) -> list[ImageSet
 def read_set(data: Path, name: str) -> ImageSet:
     cache = Cache(home("simulate") / "cache.sqlite3")
     train, test = (
-        open_archive(data / name / part, BUILT_IN_TASKS[name], cache, no_progress).samples
+        read_folder(data / name / part, BUILT_IN_TASKS[name], cache, no_progress).samples
         for part in ("train", "test")
     )
     return ImageSet(name, train, test, cache)

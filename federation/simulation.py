@@ -17,10 +17,10 @@ from federation.messages import Tensors, digest_of, encode, size_of
 from federation.models.bundle import Bundle
 from federation.models.card import Card
 from federation.models.pretrained import pretrained_weights
-from federation.node.archive import Sample, open_archive
 from federation.node.cache import Cache
 from federation.node.keep import Keep
 from federation.node.participant import Participant, Premises
+from federation.node.samples import Sample, read_folder
 from federation.node.site import GlobalBackbone, Site
 from federation.plan import ArchitectureName, RunPlan
 from federation.privacy.identity import Identity, Peer, new_secret
@@ -68,7 +68,7 @@ class Simulation:
 
     def read(self, training: Path, test: Path) -> tuple[list[Sample], list[Sample]]:
         archives = [
-            open_archive(folder, self.plan.task, self.cache, self.progress) for folder in (training, test)
+            read_folder(folder, self.plan.task, self.cache, self.progress) for folder in (training, test)
         ]
         for folder, archive in zip((training, test), archives, strict=True):
             if archive.skipped or archive.notes:

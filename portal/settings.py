@@ -2,10 +2,10 @@
 
 import os
 import secrets
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from federation.addresses import checked_address
+from federation.assets import STATIC_FOLDER, TEMPLATES_FOLDER
 from federation.data.tasks import TaskKind
 from federation.home import home, write_whole
 from federation.methods import ArchitectureName, StrategyName
@@ -68,15 +68,12 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "portal.urls"
 
-# A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
-_package = Path(__file__).parent
-_assets = _package if (_package / "templates").is_dir() else _package.parent
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_assets / "static"]
+STATICFILES_DIRS = [STATIC_FOLDER]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_assets / "templates"],
+        "DIRS": [TEMPLATES_FOLDER],
         "OPTIONS": {
             "context_processors": [
                 "django.template.context_processors.request",

@@ -7,8 +7,8 @@ from hypothesis import settings
 
 from federation.data.synthetic import write_synthetic_set
 from federation.data.tasks import built_in_task
-from federation.node.archive import open_archive
 from federation.node.cache import Cache
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
@@ -72,7 +72,7 @@ def synthetic_model(synthetic_folder, feature_cache, tmp_path_factory):
     @cache
     def train(task_name="xray-pneumonia", architecture="mobilenet"):
         plan = RunPlan(task=built_in_task(task_name), architecture=architecture)
-        samples = open_archive(synthetic_folder(task_name), plan.task, feature_cache, no_progress).samples
+        samples = read_folder(synthetic_folder(task_name), plan.task, feature_cache, no_progress).samples
         bundle = Simulation(plan, feature_cache).train(share_out(samples, 3, skew=None, seed=0))
         folder = tmp_path_factory.mktemp("model")
         bundle.save(folder)

@@ -16,7 +16,7 @@ from federation.evaluation.roc import Area, area_of, effective_sizes, typical_er
 from federation.evaluation.scored import Scored, sizes_by
 from federation.evaluation.thinning import thinned
 from federation.messages import Message
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import MIN_CELL, MIN_PATIENTS
 
 #: With fewer independent images on a side, DeLong's error is often too small by chance.

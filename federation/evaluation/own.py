@@ -24,7 +24,7 @@ from federation.evaluation.histogram import COARSE_EDGES, Histogram, coarse_coun
 from federation.evaluation.roc import Area
 from federation.evaluation.scored import Scored
 from federation.evaluation.thinning import TYPICALLY_LEFT_OUT, thinned
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import MIN_PATIENTS
 
 #: More might not fit in an HTTP header.

@@ -12,7 +12,7 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import MIN_CELL
 
 #: Of an undivided set, five to nine patients are left out.

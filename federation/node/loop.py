@@ -12,12 +12,12 @@ from federation.errors import ConferraError
 from federation.home import home, is_disk_full, remove, write_whole
 from federation.messages import digest_of, encode, read_tensors
 from federation.methods import ArchitectureName
-from federation.node.archive import Archive, Sample, open_archive
 from federation.node.cache import Cache
 from federation.node.client import Hub, HubUnreachableError, ShutOutError, WorkRefusedError
 from federation.node.keep import Keep
 from federation.node.link import Link
 from federation.node.participant import Participant, Premises, read_request
+from federation.node.samples import Sample, TrainingSet, read_folder
 from federation.node.site import GlobalBackbone
 from federation.node.state import NodeState, open_ledger, report_file
 from federation.privacy.identity import Identity
@@ -37,7 +37,7 @@ class WorkLoop:
         self._hub, self._link = hub, link
         self._cache = Cache(home("node") / "cache.sqlite3")
         self._participant = Participant(Identity(NodeState.load().secret), open_ledger())
-        self._archives: dict[int, Archive] = {}
+        self._training_sets: dict[int, TrainingSet] = {}
         self._backbones: dict[tuple[int, str], GlobalBackbone] = {}
         self._outbox = home("node", "outbox")
 
@@ -129,9 +129,9 @@ class WorkLoop:
                         raise WorkRefusedError("The work was withdrawn.")
 
         def samples() -> list[Sample]:
-            if work.run not in self._archives:
-                self._archives = {work.run: self._open_archive(work, progress)}
-            return self._archives[work.run].samples
+            if work.run not in self._training_sets:
+                self._training_sets = {work.run: self._read_folder(work, progress)}
+            return self._training_sets[work.run].samples
 
         request_file = update_file.with_suffix(".request")
         self._hub.download(work, "request", work.request, request_file)
@@ -152,7 +152,7 @@ class WorkLoop:
         write_whole(figures_file, figures.model_dump_json().encode() if figures else b"")
         write_whole(update_file, encode(tensors))
 
-    def _open_archive(self, work: Work, progress: Progress) -> Archive:
+    def _read_folder(self, work: Work, progress: Progress) -> TrainingSet:
         task = work.plan.task
         folder = NodeState.load().folders.get(task.name)
         if folder is None:
@@ -160,7 +160,7 @@ class WorkLoop:
                 Problem.TASK_NOT_SERVED, f"Run: conferra-node add-task --task {task.name} --data DIR"
             )
         try:
-            archive = open_archive(folder, task, self._cache, progress)
+            archive = read_folder(folder, task, self._cache, progress)
         except (WorkRefusedError, ShutOutError):
             raise
         except ConferraError as error:

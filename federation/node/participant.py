@@ -11,9 +11,9 @@ from federation.evaluation.disclosed import own_figures
 from federation.evaluation.figures import Figures
 from federation.messages import Message, Tensors, digest_of, layout_of, part_of, read_tensors
 from federation.methods import ArchitectureName
-from federation.node.archive import Sample
 from federation.node.cache import Cache
 from federation.node.keep import Keep
+from federation.node.samples import Sample
 from federation.node.site import GlobalBackbone, Site
 from federation.plan import RunPlan
 from federation.privacy.budget import Budget

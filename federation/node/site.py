@@ -12,9 +12,9 @@ from federation.models.architectures import Backbone, best_device
 from federation.models.descriptors.catalogue import describe
 from federation.models.inputs import DESCRIBED, clinical_inputs, deep_width, descriptor_width
 from federation.models.network import as_batch
-from federation.node.archive import Sample
 from federation.node.cache import Cache
 from federation.node.keep import Keep
+from federation.node.samples import Sample
 from federation.plan import INPUT_SIZE, RunPlan
 from federation.progress import Progress
 

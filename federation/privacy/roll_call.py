@@ -13,7 +13,7 @@ from torch import Tensor
 from federation.data.splits import FOLDS
 from federation.data.tasks import Task, TaskKind
 from federation.messages import Message
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import RunPlan
 from federation.privacy import combinations, disclosure
 from federation.privacy.disclosure import Current, Record, Release

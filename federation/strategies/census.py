@@ -13,7 +13,7 @@ from federation.models.architectures import ARCHITECTURES
 from federation.models.card import Cohort
 from federation.models.inputs import DESCRIBED, descriptor_width
 from federation.models.network import Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import FeatureSums, Request

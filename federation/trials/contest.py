@@ -9,7 +9,7 @@ from typing import Any
 
 from federation.errors import ConferraError
 from federation.evaluation.scored import Scored
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import RunPlan
 from federation.simulation import Simulation
 from federation.strategies.evidence.alone import fit_alone

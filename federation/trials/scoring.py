@@ -8,7 +8,7 @@ from federation.data.tasks import TaskKind
 from federation.evaluation.metrics import calibration_error, figures
 from federation.evaluation.scored import Scored
 from federation.models.network import Head
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.strategies.view import View
 

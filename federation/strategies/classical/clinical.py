@@ -17,7 +17,7 @@ from federation.data.variables import Variable, encode
 from federation.errors import ConferraError
 from federation.messages import Message
 from federation.models.lenses.projection import Projection
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import Request

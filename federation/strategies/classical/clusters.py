@@ -11,7 +11,7 @@ from torch import Tensor
 
 from federation.messages import Message
 from federation.models.lenses.neighbours import Neighbours
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
 from federation.strategies.base import Request

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from federation.evaluation.scored import numbered
 from federation.messages import Message, encode
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 
 LIGHTEST, HEAVIEST = 0.5, 1.5
 

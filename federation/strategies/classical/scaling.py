@@ -5,7 +5,7 @@ from torch import Tensor
 from federation.data.splits import TRAINED_ON
 from federation.messages import Message
 from federation.models.network import Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 
 

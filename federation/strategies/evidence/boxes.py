@@ -10,7 +10,7 @@ from federation.evaluation.own import BoxFigures
 from federation.evaluation.thinning import thinned_with_boxes
 from federation.models.necks.base import Neck
 from federation.models.necks.detector import Detector
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients
 from federation.plan import MIN_PATIENTS
 from federation.strategies.screening.rounds import few_at_a_time

@@ -17,7 +17,7 @@ from federation.evaluation.own import MOST_RIVALS, ScoresKey, detail_of, fit_to_
 from federation.evaluation.performance import FinalSummary, fold_sums
 from federation.evaluation.scored import Scored, numbered, sizes_by
 from federation.evaluation.summary import Summary
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.plan import MIN_PATIENTS
 from federation.strategies.evidence.alone import train_alone

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 
 

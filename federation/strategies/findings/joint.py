@@ -14,7 +14,7 @@ from federation.data.splits import HELD_OUT
 from federation.messages import Message, Tensors
 from federation.methods import StrategyName
 from federation.models.network import Head
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import RunPlan
 from federation.strategies.analytic import Analytic
 from federation.strategies.base import Result, Step, Strategy

@@ -21,7 +21,7 @@ from federation.evaluation.summary import Summary
 from federation.messages import Message, Tensors
 from federation.models.architectures import Backbone, best_device
 from federation.models.network import Head, Network
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.plan import MIN_PATIENTS, RunPlan
 from federation.strategies import analytic, assessment, calibration

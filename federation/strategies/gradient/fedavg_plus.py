@@ -11,7 +11,7 @@ from torch import Tensor
 
 from federation.data.splits import TRAINED_ON
 from federation.models.network import Network
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import GlobalBackbone, Site, count_patients, labels_of
 from federation.plan import MIN_CELL, MIN_PATIENTS
 from federation.strategies.gradient.fedavg import Changes, FedAvg, Train

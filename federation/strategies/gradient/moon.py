@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from federation.messages import Message, Tensors, part_of
 from federation.models.architectures import ARCHITECTURES, best_device
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import GlobalBackbone, Site
 from federation.plan import RunPlan
 from federation.strategies.base import Memory, Step

@@ -14,7 +14,7 @@ from federation.errors import ConferraError
 from federation.messages import Tensors, layout_of
 from federation.models.architectures import ARCHITECTURES, Backbone
 from federation.models.network import Network
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients, labels_of
 from federation.plan import INPUT_SIZE, MIN_CELL, RunPlan
 

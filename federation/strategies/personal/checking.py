@@ -11,7 +11,7 @@ from federation.models.card import Calibration, Card, Cohort, Evidence
 from federation.models.decision import HIGHEST_THRESHOLD, DecisionRule
 from federation.models.gate import Gate, distances
 from federation.models.network import Head
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients, labels_of, patients_by_label
 from federation.plan import MIN_CELL, MIN_PATIENTS
 from federation.strategies import assessment

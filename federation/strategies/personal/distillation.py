@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from federation.messages import Message
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.strategies.gradient.training import balanced, fit, parameter_groups, training_samples
 from federation.strategies.personal.mixed import Mixed, Teach

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from federation.messages import Tensors
 from federation.methods import ArchitectureName
 from federation.models.architectures import Backbone
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.plan import RunPlan
 from federation.strategies.gradient.fedavg import Changes, FedAvg, Train

@@ -18,7 +18,7 @@ from federation.evaluation.summary import Summary
 from federation.messages import Message, Tensors
 from federation.models.architectures import best_device
 from federation.models.network import Head, Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients, labels_of, patients_by_label
 from federation.plan import MIN_CELL, RunPlan
 from federation.strategies.base import Memory, Request, Result, Step, Strategy

@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from federation.messages import Tensors
 from federation.models.architectures import Backbone, Stages, best_device
 from federation.models.network import Network
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.strategies.gradient.training import (
     HEAD_LEARNING_RATE,

@@ -12,7 +12,7 @@ from federation.messages import Message, Tensors
 from federation.methods import ArchitectureName
 from federation.models.architectures import Backbone, best_device
 from federation.models.network import Head, Network, Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import GlobalBackbone, Site, labels_of
 from federation.plan import RunPlan
 from federation.strategies.gradient.training import label_counts, training_samples

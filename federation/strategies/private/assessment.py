@@ -18,7 +18,7 @@ from federation.models.card import Calibration, Card, Cohort, Evidence
 from federation.models.decision import LEAST_VERDICTS, TARGET_SENSITIVITY, DecisionRule
 from federation.models.gate import WRONG_KIND, Gate, distances
 from federation.models.network import Head, Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.plan import RunPlan
 from federation.privacy.budget import Shares

@@ -11,7 +11,7 @@ from federation.data.splits import TRAINED_SHARE
 from federation.messages import Tensors
 from federation.models.card import Cohort
 from federation.models.network import Head, Spread
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.plan import RunPlan
 from federation.privacy.budget import Shares

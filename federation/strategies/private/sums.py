@@ -11,7 +11,7 @@ from torch import Tensor
 
 from federation.data.splits import FOLDS
 from federation.messages import Message, Tensors
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.plan import RunPlan
 from federation.privacy.budget import Shares

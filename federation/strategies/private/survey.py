@@ -20,7 +20,7 @@ from federation.models.architectures import Backbone, best_device
 from federation.models.card import Cohort
 from federation.models.network import Spread, as_batch
 from federation.models.preprocessing import prepare
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, labels_of
 from federation.plan import MIN_CELL, RunPlan
 from federation.privacy.budget import Shares

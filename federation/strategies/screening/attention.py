@@ -15,7 +15,7 @@ from federation.messages import Tensors
 from federation.models.architectures import ARCHITECTURES, best_device
 from federation.models.necks.attention import Attention, cells_of
 from federation.models.necks.base import Neck
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.strategies.base import Step
 from federation.strategies.census import class_weights, head_spread

@@ -23,7 +23,7 @@ from federation.models.architectures import best_device, has_native_bfloat16
 from federation.models.necks.base import Neck
 from federation.models.necks.detector import Detector, cell_centres
 from federation.models.pretrained import pretrained_weights
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.plan import MIN_PATIENTS, RunPlan
 from federation.strategies.base import Result, Step

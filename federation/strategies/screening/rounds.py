@@ -16,7 +16,7 @@ from federation.messages import Message, Tensors
 from federation.models.architectures import ARCHITECTURES, best_device
 from federation.models.necks.base import Neck
 from federation.models.necks.catalogue import neck_from
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site, count_patients, labels_of
 from federation.plan import RunPlan
 from federation.strategies.base import Request

@@ -7,7 +7,7 @@ import torch
 from federation.evaluation.detection import as_rows
 from federation.models.necks.detector import levelled
 from federation.models.network import as_batch
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.node.site import Site
 from federation.plan import INPUT_SIZE
 from federation.strategies.screening.crops import Scene, Views

@@ -10,7 +10,7 @@ from federation.data.findings import from_bits
 from federation.data.folders import Entry
 from federation.data.splits import FOLDS
 from federation.data.tasks import Task, built_in_task
-from federation.node.archive import Sample
+from federation.node.samples import Sample
 from federation.plan import MIN_CELL, RunPlan
 from federation.privacy import combinations
 from federation.privacy.ledger import Ledger

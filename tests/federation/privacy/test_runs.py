@@ -8,7 +8,7 @@ import torch
 from federation import coordinator
 from federation.calls import SEALED, Stage
 from federation.data.tasks import built_in_task
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import MIN_CELL, RunPlan
 from federation.progress import no_progress
 from federation.protocol import Permissions, Problem, RefusalError
@@ -21,7 +21,7 @@ PLAN = RunPlan(task=built_in_task("xray-pneumonia"), architecture="mobilenet")
 
 @pytest.fixture(scope="module")
 def shares(synthetic_folder, feature_cache):
-    samples = open_archive(synthetic_folder(PLAN.task.name), PLAN.task, feature_cache, no_progress).samples
+    samples = read_folder(synthetic_folder(PLAN.task.name), PLAN.task, feature_cache, no_progress).samples
     return [samples[1:40], samples[40:80], samples[80:], samples[:1]]
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
@@ -21,7 +21,7 @@ PLAN = RunPlan(task=built_in_task("ct-lung"), architecture="mobilenet")
 
 @pytest.fixture(scope="module")
 def samples(synthetic_folder, feature_cache):
-    everyone = open_archive(synthetic_folder("ct-lung"), PLAN.task, feature_cache, no_progress).samples
+    everyone = read_folder(synthetic_folder("ct-lung"), PLAN.task, feature_cache, no_progress).samples
     benign = [sample for sample in everyone if sample.entry.label == 1]
     # Unequal labels, so that the class weights matter.
     return [sample for sample in everyone if sample not in benign[15:]]
@@ -79,7 +79,7 @@ def test_a_label_too_rare_to_be_both_learnt_and_tested_fails_the_run(samples, fe
 
 
 def test_small_unmasked_hospitals_do_not_put_each_label_in_a_fold_of_its_own(synthetic_folder, feature_cache):
-    everyone = open_archive(synthetic_folder("ct-lung"), PLAN.task, feature_cache, no_progress).samples
+    everyone = read_folder(synthetic_folder("ct-lung"), PLAN.task, feature_cache, no_progress).samples
     plan = PLAN.model_copy(update={"secure_aggregation": False})
     card = Simulation(plan, feature_cache).train(share_out(everyone, 5, None, 0)).card
     assert card.cohort.images == 120

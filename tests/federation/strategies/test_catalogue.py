@@ -2,7 +2,7 @@ import pytest
 
 from federation.data.tasks import built_in_task
 from federation.methods import StrategyName
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
@@ -14,7 +14,7 @@ TASK = built_in_task("ct-tumour-boxes")
 
 @pytest.mark.parametrize("strategy", list(map(str, StrategyName)))
 def test_a_strategy_learns_under_masks(synthetic_folder, feature_cache, strategy):
-    samples = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    samples = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
     simulation = Simulation(RunPlan(task=TASK, **quick(strategy)), feature_cache)
     result = simulation.run(share_out(samples, 3, skew=None, seed=0))
     assert simulation.plan.secure_aggregation

@@ -12,7 +12,7 @@ from opacus.accountants import RDPAccountant
 from federation.calls import Stage
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.privacy import noise
 from federation.privacy.budget import spent
@@ -33,7 +33,7 @@ def plan(**settings):
 
 @pytest.fixture(scope="module")
 def samples(synthetic_folder, feature_cache):
-    return open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    return read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from federation.data.synthetic import write_synthetic_set
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.models.bundle import WEIGHTS_FILE, load_bundle
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
@@ -34,13 +34,13 @@ def train(feature_cache):
 
 @pytest.fixture(scope="module")
 def films(synthetic_folder, feature_cache):
-    return open_archive(synthetic_folder(PNEUMONIA.name), PNEUMONIA, feature_cache, no_progress).samples
+    return read_folder(synthetic_folder(PNEUMONIA.name), PNEUMONIA, feature_cache, no_progress).samples
 
 
 @pytest.fixture(scope="module")
 def with_findings(tmp_path_factory, feature_cache):
     write_synthetic_set(FINDINGS, folder := tmp_path_factory.mktemp("findings") / "set", images=160, seed=1)
-    return open_archive(folder, FINDINGS, feature_cache, no_progress).samples
+    return read_folder(folder, FINDINGS, feature_cache, no_progress).samples
 
 
 def test_cross_validation_holds_out_each_fold_and_keeps_the_usual_model(train, films):

@@ -1,6 +1,6 @@
 import pytest
 
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.progress import no_progress
 from portal.hospitals.models import Hospital
 from portal.runs.engine import advance_runs
@@ -11,7 +11,7 @@ from tests.portal.runs.driving import QUICK, TASK
 @pytest.fixture
 def nodes(db, synthetic_folder, feature_cache):
     """Three hospitals of a size, and one with five patients."""
-    samples = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    samples = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
     shares = [samples[5::3], samples[6::3], samples[7::3], samples[:5]]
     return [
         ProtocolNode().join(Hospital.objects.create(name=f"Hospital {name}"), TASK.name, share, feature_cache)

@@ -8,8 +8,8 @@ import torch
 from federation.data.folders import Entry
 from federation.data.tasks import built_in_task
 from federation.models.architectures import ARCHITECTURES
-from federation.node.archive import Sample
 from federation.node.cache import Cache
+from federation.node.samples import Sample
 from federation.plan import RunPlan
 from federation.simulation import Simulation
 

@@ -5,7 +5,7 @@ import torch
 
 from federation.data.tasks import built_in_task
 from federation.models.network import Head, Spread
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation
@@ -18,7 +18,7 @@ TASK = built_in_task("xray-pneumonia")
 @pytest.fixture(scope="session")
 def patients(synthetic_folder, feature_cache):
     """So many of each label, with one image each, dealt to the folds that are trained on."""
-    drawn = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    drawn = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
 
     def pick(*counts, folds=(1, 2, 3, 4)):
         by_label = (

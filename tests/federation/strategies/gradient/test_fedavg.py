@@ -8,7 +8,7 @@ from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.models.network import Head, Spread
 from federation.models.pretrained import pretrained_weights
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.rounds import Total
@@ -76,7 +76,7 @@ def test_convergence(losses, patience, converged):
 
 @pytest.fixture(scope="module")
 def samples(synthetic_folder, feature_cache):
-    return open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples[::2]
+    return read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples[::2]
 
 
 @pytest.mark.parametrize(("strategy", "warm_start"), [("fedavg", False), ("fedprox", True)])

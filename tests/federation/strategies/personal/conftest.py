@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from federation.data.tasks import built_in_task
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation
@@ -41,7 +41,7 @@ def simulation_of(feature_cache):
 @pytest.fixture(scope="session")
 def hospitals_of(synthetic_folder, feature_cache):
     """Each is given as (held-out normal, held-out ill, training normal, training ill) patients."""
-    samples = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    samples = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
 
     def hospitals(*sizes):
         left = [[sample for sample in samples if sample.entry.label == label] for label in (0, 1)]

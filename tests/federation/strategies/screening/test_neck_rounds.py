@@ -10,7 +10,7 @@ from federation.errors import ConferraError
 from federation.models.architectures import ARCHITECTURES
 from federation.models.necks.attention import GRID, Attention
 from federation.models.necks.detector import Detector
-from federation.node.archive import open_archive
+from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.rounds import Total
@@ -31,7 +31,7 @@ BOX = Box(1, 0.5, 0.5, 0.1, 0.1)
 @pytest.fixture(scope="module")
 def samples(synthetic_folder, feature_cache):
     """Each of another patient, and none held out."""
-    found = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples[::10]
+    found = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples[::10]
     return [replace(sample, patient=str(index), fold=1) for index, sample in enumerate(found)]
 
 
@@ -165,7 +165,7 @@ def test_a_detector_run_survives_being_stored_and_ends_with_the_threshold_that_i
         return advance(strategy, replace(step, memory=memory, request=request), total)
 
     monkeypatch.setattr(DetectorStrategy, "advance", after_a_restart)
-    found = open_archive(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
+    found = read_folder(synthetic_folder(TASK.name), TASK, feature_cache, no_progress).samples
     ill, well = ([sample for sample in found if bool(sample.boxes) == wanted] for wanted in (True, False))
     folds = [0] * 5 + [3] * 5 + [1] * 10 + [0] * 5 + [1] * 5
     share = [

@@ -48,7 +48,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Archive:
+class TrainingSet:
     samples: list[Sample]
     skipped: list[Skipped]
     #: What was wrong with images that are used all the same.
@@ -67,7 +67,7 @@ class Archive:
         return "\n".join(lines) + "\n"
 
 
-def open_archive(folder: Path, task: Task, cache: Cache, progress: Progress) -> Archive:
+def read_folder(folder: Path, task: Task, cache: Cache, progress: Progress) -> TrainingSet:
     listing = list_folder(folder, task)
     # The task is part of the key because it decides the window and what is suitable.
     reading = task.model_dump_json(exclude={"kind", "variables"})
@@ -108,7 +108,7 @@ def open_archive(folder: Path, task: Task, cache: Cache, progress: Progress) -> 
             f"None of the files in {folder} can be used. The first problem: {skipped[0].reason}"
         )
     unused = {skip.name for skip in skipped}
-    return Archive(samples, skipped, [note for note in notes if note.name not in unused])
+    return TrainingSet(samples, skipped, [note for note in notes if note.name not in unused])
 
 
 def _examine(entry: Entry, stamp: str, task: Task) -> tuple[FileRecord, np.ndarray | None]:

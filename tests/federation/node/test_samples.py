@@ -7,8 +7,8 @@ from federation.imaging.display import to_png
 from federation.imaging.editing import Box, crop
 from federation.imaging.reader import read_image
 from federation.models.preprocessing import prepare
-from federation.node.archive import open_archive
 from federation.node.cache import Cache
+from federation.node.samples import read_folder
 from federation.progress import no_progress
 from tests.dicom_files import make_dicom
 
@@ -27,7 +27,7 @@ def read(tmp_path):
         for name, data in files.items():
             (tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "images" / name).write_bytes(data)
-        return open_archive(tmp_path / "images", task, cache, no_progress)
+        return read_folder(tmp_path / "images", task, cache, no_progress)
 
     archive_of.cache = cache
     return archive_of
