@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from federation.data.boxes import Box
-from federation.data.entries import Entry, Listing
+from federation.data.entries import Entry, Listing, Unready
 from federation.data.files import Skipped
 from federation.data.tasks import Task
 from federation.data.yolo import BoxFiles
@@ -28,6 +28,7 @@ def label_from_boxes(files: BoxFiles, name: str, task: Task) -> int:
 
 def with_boxes(listing: Listing, files: BoxFiles, folder: Path, task: Task) -> Listing:
     entries, skipped, notes = [], list(listing.skipped), list(listing.notes)
+    unready = list(listing.unready)
     for entry in listing.entries:
         name = entry.path.relative_to(folder).as_posix()
         try:
@@ -38,10 +39,11 @@ def with_boxes(listing: Listing, files: BoxFiles, folder: Path, task: Task) -> L
         except ConferraError as error:
             if task.wants_crop:
                 skipped.append(Skipped(name, str(error)))
+                unready.append(Unready(entry.path, str(error), entry.label, entry.patient, entry.variables))
             else:
                 entries.append(entry)
                 notes.append(Skipped(name, f"{error} The image trains no detector."))
-    return Listing(entries, skipped, notes)
+    return Listing(entries, skipped, notes, unready, listing.unmatched)
 
 
 def _boxed(entry: Entry, boxes: tuple[Box, ...] | None, task: Task) -> Entry:

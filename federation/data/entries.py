@@ -26,9 +26,25 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Unready:
+    """A file that cannot train until a person labels it or, in a task that wants a crop, marks its region."""
+
+    path: Path
+    reason: str
+    #: As in an Entry. It is known if only the region is lacking.
+    label: int | None = None
+    patient: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
 class Listing:
     #: Sorted by relative path.
     entries: list[Entry]
     skipped: list[Skipped]
     #: What was wrong with files that are used all the same.
     notes: list[Skipped] = field(default_factory=list)
+    #: The skipped files that can be read, which may or may not be images.
+    unready: list[Unready] = field(default_factory=list)
+    #: The skipped rows that name no file of the folder.
+    unmatched: list[Skipped] = field(default_factory=list)

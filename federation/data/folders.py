@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from federation.data.boxed import label_from_boxes, with_boxes
-from federation.data.entries import Entry, Listing
+from federation.data.entries import Entry, Listing, Unready
 from federation.data.files import FileIndex, Skipped, find_files
 from federation.data.findings import FindingsOfRows, as_bits, findings_cell, from_bits, parse_findings
 from federation.data.staging import staged_folder
@@ -19,13 +19,30 @@ from federation.data.tasks import Task, TaskKind
 from federation.data.yolo import BoxFiles, write_boxes
 from federation.errors import ConferraError
 
-__all__ = ["Entry", "Listing", "Skipped", "label_name", "list_folder", "write_share"]
+__all__ = [
+    "Entry",
+    "Listing",
+    "Skipped",
+    "Unready",
+    "label_name",
+    "list_folder",
+    "survey_folder",
+    "write_share",
+]
 
 _MISSAVED_TABLE = re.compile(r"labels?(\.csv)?\.(csv|tsv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
 
 
 def list_folder(folder: Path, task: Task) -> Listing:
-    """The files that labels.csv labels or, where there is none, class folders or box files do."""
+    """As `survey_folder`, for a folder that must have something to train on."""
+    listing = survey_folder(folder, task)
+    if not listing.entries:
+        raise ConferraError(_why_nothing_is_usable(folder, listing.skipped, task))
+    return listing
+
+
+def survey_folder(folder: Path, task: Task) -> Listing:
+    """The files that its table labels or, where there is none, class folders or box files do."""
     names, unlisted = find_files(folder)
     if table := _table_among(names):
         names.remove(table)
@@ -40,10 +57,7 @@ def list_folder(folder: Path, task: Task) -> Listing:
         listing = _list_by_class_folder(folder, names, task, None if task.wants_crop else boxes)
     if boxes:
         listing = with_boxes(listing, boxes, folder, task)
-    skipped = listing.skipped + unlisted
-    if not listing.entries:
-        raise ConferraError(_why_nothing_is_usable(folder, skipped, task))
-    return replace(listing, skipped=skipped)
+    return replace(listing, skipped=listing.skipped + unlisted)
 
 
 def label_name(entry: Entry, task: Task) -> str:
@@ -119,7 +133,7 @@ def _list_by_class_folder(folder: Path, names: Sequence[str], task: Task, boxes:
             entries.append(_entry(folder / name, label_of(name), task))
         except ConferraError as error:
             skipped.append(Skipped(name, str(error)))
-    return Listing(entries, skipped)
+    return Listing(entries, skipped, unready=[Unready(folder / skip.name, skip.reason) for skip in skipped])
 
 
 def _label_reader(task: Task, table: Sequence[Row]) -> Callable[[Sequence[Row]], int | None]:
@@ -152,8 +166,9 @@ def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task
             rows_of[index.find(row.file)].append(row)
         except ConferraError as error:
             reasons[row.line] = str(error)
+    unmatched = [Skipped(line_name(line), reason) for line, reason in reasons.items()]
 
-    entries = []
+    entries, unready = [], []
     for name in sorted(rows_of):
         row, *repeats = rows_of[name]
         try:
@@ -166,6 +181,8 @@ def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task
                 raise ConferraError("The row has no patient, though other rows have one.")
         except ConferraError as error:
             reasons |= {each.line: str(error) for each in rows_of[name]}
+            patient = row.patient if all(repeat.patient == row.patient for repeat in repeats) else ""
+            unready.append(Unready(folder / name, str(error), None, patient, row.variables))
             continue
         entries.append(_entry(folder / name, label, task, row))
         # The other rows may each add a finding.
@@ -173,8 +190,9 @@ def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task
         reasons |= {repeat.line: f"It repeats line {row.line}, which is used." for repeat in same}
 
     skipped = [Skipped(line_name(line), reasons[line]) for line in sorted(reasons)]
-    skipped += [Skipped(name, f"It has no row in {TABLE_NAME}.") for name in names if name not in rows_of]
-    return Listing(entries, skipped)
+    rowless = [Skipped(name, f"It has no row in {TABLE_NAME}.") for name in names if name not in rows_of]
+    unready += [Unready(folder / skip.name, skip.reason) for skip in rowless]
+    return Listing(entries, skipped + rowless, unready=unready, unmatched=unmatched)
 
 
 def _why_nothing_is_usable(folder: Path, skipped: Sequence[Skipped], task: Task) -> str:
