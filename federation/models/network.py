@@ -111,7 +111,7 @@ class Network(nn.Module):
         return self.logits(stages._replace(maps=[stage.float() for stage in stages.maps]))
 
     def logits(self, stages: Stages) -> Tensor:
-        return self._layer((stages.pooled() - self.mean) / self.deviation)
+        return self.logits_from_means((stages.pooled() - self.mean) / self.deviation)
 
     def boxes(self, stages: Stages) -> list[FoundBox]:
         """Those that a detector finds in the first image."""
@@ -129,9 +129,9 @@ class Network(nn.Module):
         return (maps - self.mean[:, None, None]) / self.deviation[:, None, None]
 
     def logits_from_maps(self, maps: Tensor) -> Tensor:
-        return self._layer(maps.mean((2, 3)))
+        return self.logits_from_means(maps.mean((2, 3)))
 
-    def _layer(self, standardised: Tensor) -> Tensor:
+    def logits_from_means(self, standardised: Tensor) -> Tensor:
         inputs = standardised if self.lens is None else self.lens(standardised)
         return functional.linear(inputs, self.weight, self.bias)
 

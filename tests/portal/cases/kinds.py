@@ -10,6 +10,7 @@ from federation.models.bundle import Bundle, Weights, load_bundle
 from federation.models.card import Card
 from federation.models.decision import DecisionRule
 from federation.models.inputs import descriptor_width
+from federation.models.lenses.neighbours import Neighbours
 from federation.models.necks.base import NECK
 from federation.models.necks.detector import Detector
 from federation.models.network import Head, Spread
@@ -50,6 +51,18 @@ def on_edges(base):
     return _bundle(
         base, _card(base, plan), _plain_head(torch.linspace(-1, 1, descriptor_width(plan)).tolist())
     )
+
+
+def by_neighbours(base):
+    """Twelve centroids scattered about the two ends of the linear head's direction."""
+    head = base.weights.head
+    ends = torch.eye(2).repeat(6, 1)
+    direction = torch.nn.functional.normalize(head.weight[1] - head.weight[0], dim=0)
+    scatter = torch.randn(len(ends), len(direction), generator=torch.Generator().manual_seed(0))
+    centroids = 20 * (ends[:, 1:] - ends[:, :1]) * direction + 0.2 * scatter
+    lens = Neighbours(cosine=False, neighbours=3, centroids=centroids, votes=ends)
+    voting = Head(spread=head.spread, weight=torch.eye(2), bias=torch.zeros(2), lens=lens)
+    return _bundle(base, _card(base, _plan(base, "neighbours", strategy="knn", reads=Reads.DEEP)), voting)
 
 
 def with_findings(base):
