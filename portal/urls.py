@@ -21,7 +21,7 @@ urlpatterns = [
     path("", include("portal.accounts.urls")),
     path("", include(audit.pages + cases.pages + hospitals.pages + registry.pages + runs.pages)),
     path("api/v1/", include((api, "api"))),
-    path("node/", include((hospitals.node + runs.node, "node"))),
+    path("node/", include((hospitals.node + registry.node + runs.node, "node"))),
 ]
 
 page_sockets = cases.sockets + runs.sockets

@@ -3,18 +3,22 @@
 import hashlib
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import httpx
+from pydantic import Field, TypeAdapter
 
 from federation import protocol
 from federation.data.tasks import Task
 from federation.errors import ConferraError
-from federation.home import replacing
+from federation.home import home, replacing
+from federation.methods import ArchitectureName
 from federation.node.state import NodeState
-from federation.protocol import Enrolment, Failure, Heartbeat, Problem, Work
+from federation.protocol import Digest, Enrolment, Failure, Heartbeat, Problem, Work
+
+_VERSION_NAME: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")])
 
 
 class HubUnreachableError(ConferraError):
@@ -36,7 +40,7 @@ class Hub:
             "Authorization": f"Bearer {state.credential}",
             protocol.VERSION_HEADER: protocol.VERSION,
         }
-        self.tls = _tls_context(state.ca_file) if state.url.startswith("https:") else None
+        self.tls = tls_context(state.ca_file) if state.url.startswith("https:") else None
         self._http = httpx.Client(
             base_url=f"{state.url}/node/",
             headers=self.headers,
@@ -62,16 +66,32 @@ class Hub:
         return [Work.model_validate(fields) for fields in self._call("GET", "work")["work"]]
 
     def download(self, work: Work, part: str, digest: str, target: Path) -> None:
-        hasher = hashlib.sha256()
-        with (
-            self._open("GET", f"assignments/{work.assignment}/{part}") as response,
-            replacing(target) as file,
-        ):
-            for chunk in response.iter_bytes():
-                hasher.update(chunk)
-                file.write(chunk)
-            if hasher.hexdigest() != digest:
-                raise HubUnreachableError("A download was damaged on the way.")
+        with self._open("GET", f"assignments/{work.assignment}/{part}") as response:
+            _save(response, target, digest)
+
+    def pretrained_backbone(self, name: ArchitectureName) -> Path:
+        """The file that runs use too, named by its digest. The hub is asked only the first time."""
+        folder = home("node", "backbones", "pretrained")
+        link = folder / name
+        if not link.exists():
+            with self._open("GET", f"pretrained/{name}") as response:
+                digest = TypeAdapter(Digest).validate_python(response.headers.get(protocol.DIGEST_HEADER))
+                if not (folder / digest).exists():
+                    _save(response, folder / digest, digest)
+            link.unlink(missing_ok=True)
+            # Another process may be fetching the same.
+            with suppress(FileExistsError):
+                link.symlink_to(digest)
+        return link.resolve()
+
+    def live_version(self, task: str) -> str:
+        """The model that this hospital may hold. `WorkRefusedError` says why there is none."""
+        return _VERSION_NAME.validate_python(self._call("GET", f"tasks/{task}/live")["version"])
+
+    def download_live(self, task: str, target: Path) -> None:
+        """One of the live model's two files. Loading them checks both against the version's name."""
+        with self._open("GET", f"tasks/{task}/live/{target.name}") as response:
+            _save(response, target)
 
     def send_update(self, work: Work, update: Path, figures: str) -> None:
         with update.open("rb") as file:
@@ -114,7 +134,17 @@ class Hub:
             raise WorkRefusedError(detail) if status in (400, 404, 409, 413) else HubUnreachableError(detail)
 
 
-def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
+def _save(response: httpx.Response, target: Path, digest: str | None = None) -> None:
+    hasher = hashlib.sha256()
+    with replacing(target) as file:
+        for chunk in response.iter_bytes():
+            hasher.update(chunk)
+            file.write(chunk)
+        if digest not in (None, hasher.hexdigest()):
+            raise HubUnreachableError("A download was damaged on the way.")
+
+
+def tls_context(ca_file: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if ca_file:
         try:

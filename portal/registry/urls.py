@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from portal.registry import views
+from portal.registry import node_api, views
 from portal.registry.api import ModelVersionViewSet, TaskViewSet
 
 pages = [
@@ -18,3 +18,10 @@ _router = SimpleRouter()
 _router.register("tasks", TaskViewSet)
 _router.register("models", ModelVersionViewSet)
 api = _router.urls
+
+node = [
+    path("pretrained/<slug:architecture>", node_api.pretrained, name="pretrained"),
+    path("tasks/<slug:task>/live", node_api.live_version, name="live"),
+    path("tasks/<slug:task>/live/model.json", node_api.card_file, name="live-card"),
+    path("tasks/<slug:task>/live/weights.safetensors", node_api.weights_file, name="live-weights"),
+]

@@ -1,0 +1,169 @@
+"""Who may send images to this node, what for, and where answers go. A running node follows the file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from federation.errors import ConferraError
+from federation.home import home, write_whole
+from federation.node.pacs.tls import Tls
+from federation.node.state import NodeState
+
+LOOPBACK = "127.0.0.1"
+
+
+class Purpose(StrEnum):
+    ARCHIVE = "archive"
+    OPINION = "opinion"
+
+
+class Inbox(BaseModel):
+    """What happens to images that are sent to one of the node's AE titles."""
+
+    task: str
+    purpose: Purpose
+
+
+class Sender(BaseModel):
+    title: str
+    #: An IP address, or a network such as 10.1.2.0/24.
+    address: str
+
+    def is_calling(self, title: str, address: str) -> bool:
+        return title == self.title and ip_address(address) in ip_network(self.address)
+
+
+class Destination(BaseModel):
+    title: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.title} at {self.host}:{self.port}"
+
+
+class Settings(BaseModel):
+    format: Literal[1] = 1
+    address: str = LOOPBACK
+    port: int = 11112
+    #: By the AE title that a sender calls.
+    inboxes: dict[str, Inbox] = {}
+    senders: list[Sender] = []
+    answers_to: Destination | None = None
+    #: For both directions.
+    tls: Tls | None = None
+
+    @property
+    def missing(self) -> str:
+        """Why the receiver is off. Empty once it is set up."""
+        if not self.inboxes:
+            return "No AE title is set up to receive images."
+        return "" if self.senders else "No sender is allowed yet."
+
+    def titles_for(self, purpose: Purpose) -> dict[str, str]:
+        """The task of each AE title that has this purpose."""
+        return {title: inbox.task for title, inbox in self.inboxes.items() if inbox.purpose is purpose}
+
+
+def load() -> Settings:
+    try:
+        return Settings.model_validate_json(_file().read_bytes())
+    except FileNotFoundError:
+        return Settings()
+    except ValidationError as error:
+        raise ConferraError(f"{_file()} is damaged, or was written by a newer Conferra.") from error
+
+
+def listen_on(address: str, port: int | str) -> None:
+    try:
+        address = str(ip_address(LOOPBACK if address.strip() == "localhost" else address.strip()))
+    except ValueError:
+        raise ConferraError(f"{address!r} is not an IP address. 0.0.0.0 stands for all of them.") from None
+    with _changing() as settings:
+        settings.address, settings.port = address, _port(port)
+
+
+def add_inbox(title: str, task: str, purpose: Purpose) -> None:
+    title, served = _title(title), NodeState.load().heartbeat().tasks
+    if task not in served:
+        raise ConferraError(
+            f"This node does not serve {task!r}. It serves: {', '.join(served) or 'no task'}."
+        )
+    inbox = Inbox(task=task, purpose=purpose)
+    with _changing() as settings:
+        if inbox.purpose is Purpose.OPINION and settings.answers_to is None:
+            raise ConferraError("First say where answers go: conferra-node pacs answer-to TITLE HOST PORT")
+        # Senders would go on calling it, and images meant for an opinion could end up in training.
+        if settings.inboxes.setdefault(title, inbox) != inbox:
+            raise ConferraError(f"{title} is in use for something else. Remove it first.")
+
+
+def remove_inbox(title: str) -> None:
+    with _changing() as settings:
+        if settings.inboxes.pop(title.strip(), None) is None:
+            raise ConferraError(f"This node has no AE title {title!r}.")
+
+
+def allow_sender(title: str, address: str = LOOPBACK) -> None:
+    try:
+        network = ip_network(LOOPBACK if address.strip() == "localhost" else address.strip())
+    except ValueError:
+        raise ConferraError(f"{address!r} is not an IP address, or a network such as 10.1.2.0/24.") from None
+    sender = Sender(title=_title(title), address=str(network[0] if network.num_addresses == 1 else network))
+    with _changing() as settings:
+        if sender not in settings.senders:
+            settings.senders.append(sender)
+
+
+def remove_sender(title: str) -> None:
+    """At all of its addresses."""
+    with _changing() as settings:
+        kept = [sender for sender in settings.senders if sender.title != title.strip()]
+        if kept == settings.senders:
+            raise ConferraError(f"No sender is called {title!r}.")
+        settings.senders = kept
+
+
+def answer_to(title: str, host: str, port: int | str) -> None:
+    if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*", host.strip()):
+        raise ConferraError(f"{host!r} is not a host name or an IP address.")
+    with _changing() as settings:
+        settings.answers_to = Destination(title=_title(title), host=host.strip(), port=_port(port))
+
+
+def use_tls(tls: Tls | None) -> None:
+    if tls:
+        tls.context(as_server=True)
+    with _changing() as settings:
+        settings.tls = tls
+
+
+def _file() -> Path:
+    return home() / "pacs.json"
+
+
+@contextmanager
+def _changing() -> Iterator[Settings]:
+    with FileLock(_file().with_suffix(".lock")):
+        yield (settings := load())
+        write_whole(_file(), settings.model_dump_json(indent=1).encode())
+
+
+def _title(written: str) -> str:
+    title = written.strip()
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
+        raise ConferraError(f"{written!r} is not an AE title: 1 to 16 ASCII characters, with no backslash.")
+    return title
+
+
+def _port(written: int | str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", str(written).strip()) or not 0 < int(written) < 2**16:
+        raise ConferraError(f"{written!r} is not a port from 1 to 65535.")
+    return int(written)
