@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 
 from federation.errors import ConferraError
+from federation.startup import spare_the_collector
 
 USAGE = """usage: conferra COMMAND [--help]
 
@@ -29,6 +30,7 @@ def main() -> None:
         return
     if find_spec("django") is None:
         sys.exit('This is the node\'s install. For the portal, run: pip install ".[portal]"')
+    spare_the_collector()
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"

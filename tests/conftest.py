@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,11 @@ from federation.simulation import Simulation, share_out
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What is imported by now is never garbage, so no collection needs to walk it."""
+    gc.freeze()
 
 
 def pytest_addoption(parser):

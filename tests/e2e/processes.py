@@ -5,11 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+
+from tests.e2e.forks import shared_forker
 
 CONFERRA = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 NODE = [sys.executable, "-m", "federation.node"]
@@ -23,22 +26,33 @@ def wait_for(condition, seconds=180, describe=lambda: ""):
     return result
 
 
-def finished(home, *arguments):
-    """A `conferra` command that has ended with success."""
-    environment = os.environ | {"CONFERRA_HOME": str(home)}
-    result = subprocess.run([*CONFERRA, *arguments], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+def start(command, home, environment, stdout, stderr, cold=False):
+    """A fork with the libraries loaded, unless it is another program or has to be a `cold` interpreter."""
+    command = list(map(str, command))
+    environment = os.environ | {"CONFERRA_HOME": str(home), "OMP_NUM_THREADS": "1"} | environment
+    with stdout.open("ab") as output, stderr.open("ab") as errors:
+        for name, program in (("conferra", CONFERRA), ("conferra-node", NODE)):
+            if command[: len(program)] == program and not cold:
+                return shared_forker().start([name, *command[len(program) :]], environment, stdout, stderr)
+        return subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
+
+
+def finished(home, *arguments, program=CONFERRA, status=0, **environment):
+    """A command that has ended with this status."""
+    with tempfile.TemporaryDirectory() as folder:
+        streams = Path(folder, "stdout"), Path(folder, "stderr")
+        ended = start([*program, *arguments], home, environment, *streams).wait()
+        result = subprocess.CompletedProcess(arguments, ended, *(stream.read_text() for stream in streams))
+    assert result.returncode == status, result.stderr
     return result
 
 
 class Process:
-    def __init__(self, command, home, **environment):
+    def __init__(self, command, home, cold=False, **environment):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self._log = self.home / f"output-{time.monotonic_ns()}.log"
-        environment = os.environ | {"CONFERRA_HOME": str(home), "OMP_NUM_THREADS": "1"} | environment
-        with self._log.open("wb") as log:
-            self.popen = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+        self.popen = start(command, home, environment, self._log, self._log, cold)
 
     @property
     def output(self):

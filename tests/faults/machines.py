@@ -1,18 +1,16 @@
 """Processes that can be killed, each on a disk that can be filled."""
 
-import json
 import os
 import resource
-import select
 import shutil
-import signal
 import sqlite3
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
+
+from tests.e2e.forks import Forker
 
 OWN_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 PAGE = resource.getpagesize()
@@ -23,31 +21,15 @@ def can_mount(folder):
     return bool(shutil.which("unshare")) and subprocess.run(trial, capture_output=True).returncode == 0
 
 
-class Host:
+class Host(Forker):
     """Where user namespaces are allowed, each home is a tmpfs that only these processes see."""
 
     def __init__(self, folder):
-        self.folder, self.has_disks, self._lock = folder, can_mount(folder), threading.Lock()
-        self._forker = subprocess.Popen(
-            [*OWN_MOUNTS * self.has_disks, sys.executable, "-m", "tests.faults.forker"],
-            cwd=Path(__file__).parents[2],
-            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-
-    def order(self, **order):
-        with self._lock:
-            print(json.dumps(order, default=str), file=self._forker.stdin, flush=True)
-            return int(self._forker.stdout.readline())
+        self.folder, self.has_disks = folder, can_mount(folder)
+        super().__init__(under=OWN_MOUNTS * self.has_disks)
 
     def seen_from_outside(self, path):
-        return Path(f"/proc/{self._forker.pid}/root{path}")
-
-    def close(self):
-        self._forker.communicate()
+        return Path(f"/proc/{self.process.pid}/root{path}")
 
 
 class Machine:
@@ -58,13 +40,13 @@ class Machine:
                 host.order(run=["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "home", self._mount]) == 0
             )
         self.home = host.seen_from_outside(self._mount)
-        self._lines, self._handle = [], None
+        self._lines, self._process = [], None
 
     def start(self, *command):
         # Through a pipe, so that the log does not depend on room on a disk.
         os.mkfifo(pipe := Path(tempfile.mkdtemp(dir=self._host.folder), "log"))
-        self._pid = self._host.order(command=command, home=self._mount, log=pipe)
-        self._handle = os.pidfd_open(self._pid)
+        environment = os.environ | {"CONFERRA_HOME": str(self._mount)}
+        self._process = self._host.start(command, environment, pipe, pipe)
         self._reader = threading.Thread(target=self._read, args=[pipe.open()], daemon=True)
         self._reader.start()
 
@@ -78,7 +60,7 @@ class Machine:
         return "".join(self._lines)
 
     def has_ended(self, seconds=0):
-        return bool(select.select([self._handle], [], [], seconds)[0])
+        return self._process.has_ended(seconds)
 
     def wait(self):
         assert self.has_ended(120), self.log
@@ -86,13 +68,13 @@ class Machine:
 
     def kill(self):
         assert not self.has_ended(), f"{self.name} ended by itself:\n{self.log}"
-        signal.pidfd_send_signal(self._handle, signal.SIGKILL)
+        self._process.kill()
         self.wait()
 
     def fill_disk(self, room=0):
         """Leave `room` bytes. With no disk of its own, the process may write no file beyond that size."""
         if not self._host.has_disks:
-            resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
             return
         # The process may take or give back room meanwhile.
         with (self.home / "ballast").open("ab") as ballast:
@@ -102,7 +84,7 @@ class Machine:
 
     def free_disk(self):
         (self.home / "ballast").unlink(missing_ok=True)
-        resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
     def files(self, pattern):
         """Safe while folders come and go."""
