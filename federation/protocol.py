@@ -1,5 +1,6 @@
 """What a node and the hub say to each other, apart from tensors."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 from uuid import UUID
@@ -10,7 +11,7 @@ from federation.errors import ConferraError
 from federation.plan import ArchitectureName, RunPlan
 from federation.privacy.identity import PublicKeys
 
-VERSION = "2"
+VERSION = "3"
 VERSION_HEADER = "Conferra-Protocol"
 #: The SHA-256 of an update, and the hospital's own figures if it may disclose them.
 DIGEST_HEADER = "Conferra-Digest"
@@ -19,7 +20,12 @@ FIGURES_HEADER = "Conferra-Figures"
 HEARTBEAT_SECONDS = 5
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-_TaskNames = Annotated[tuple[Annotated[str, Field(max_length=60)], ...], Field(max_length=200)]
+MOST_TASKS = 200
+_TaskName = Annotated[str, Field(max_length=60)]
+_TaskNames = Annotated[tuple[_TaskName, ...], Field(max_length=MOST_TASKS)]
+_Runs = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], Field(max_length=MOST_TASKS)]
+#: About how many patients have each of a task's labels, in its order; None where too few do.
+Counts = Annotated[tuple[Annotated[int, Field(ge=0, le=10**9)] | None, ...], Field(max_length=1000)]
 
 
 class _Strict(BaseModel):
@@ -33,9 +39,27 @@ class Enrolment(_Strict):
     keys: PublicKeys
 
 
+class Policy(StrEnum):
+    """Which runs start without the operator's approval."""
+
+    ASK = "ask"
+    MASKED = "masked"
+    UNMASKED = "unmasked"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            Policy.ASK: "Every run waits for approval.",
+            Policy.MASKED: "Masked runs start unasked; the others wait for approval.",
+            Policy.UNMASKED: "Every run starts unasked, even if the hub reads this hospital's own update.",
+        }[self]
+
+
 class Permissions(_Strict):
     """What a node's operator allows for one task."""
 
+    #: No run starts without approval.
+    ask: bool = False
     #: Runs in which the hub reads this hospital's own update.
     unmasked: bool = False
     #: Downloads of the models that this hospital helped to train.
@@ -44,23 +68,41 @@ class Permissions(_Strict):
     epsilon: float = Field(default=10, ge=0, allow_inf_nan=False)
     delta: float = Field(default=1e-4, ge=0, le=1)
     only_private: bool = False
+    #: Telling the hub roughly how many patients have each label.
+    counts: bool = True
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.ASK if self.ask else Policy.UNMASKED if self.unmasked else Policy.MASKED
+
+    def starts_unasked(self, plan: RunPlan) -> bool:
+        return not self.ask and (self.unmasked or not plan.why_unmasked)
 
 
 class Heartbeat(_Strict):
     tasks: _TaskNames
     #: The tasks whose models may be downloaded.
     shared_weights: _TaskNames = ()
+    #: The runs that the operator has yet to decide on, and those that the operator has refused.
+    undecided_runs: _Runs = ()
+    refused_runs: _Runs = ()
+    counts: dict[_TaskName, Counts] = Field(default={}, max_length=MOST_TASKS)
     #: Empty while the node is idle.
     activity: str = Field(default="", max_length=60)
     percent: int = Field(default=0, ge=0, le=100)
 
 
-class Work(_Strict):
+class ActiveRun(_Strict):
+    run: int = Field(ge=0, lt=2**63)
+    #: A hub that was restored from a backup gives out its numbers again.
+    started: datetime
+    plan: RunPlan
+
+
+class Work(ActiveRun):
     assignment: UUID
-    run: int
     round: int
     phase: str
-    plan: RunPlan
     #: The node finishes this work if it has begun, but does not begin.
     paused: bool
     request: Digest
@@ -69,16 +111,24 @@ class Work(_Strict):
     pretrained: dict[ArchitectureName, Digest]
 
 
+class Agenda(_Strict):
+    #: Every run that the hospital is a member of, whether or not it is asked for anything now.
+    runs: tuple[ActiveRun, ...]
+    #: Oldest run first.
+    work: tuple[Work, ...]
+
+
 class Problem(StrEnum):
     """A closed list, so that no file name can leave a hospital in an error message."""
 
-    TASK_NOT_SERVED = "The node has no folder for this task."
+    TASK_NOT_SERVED = "The node does not serve this task."
     NO_IMAGES = "The node found no usable images. Its operator can see why with conferra-node status."
     IMAGES_CHANGED = "Images were removed or relabelled at the node during the run."
     OUT_OF_MEMORY = "The node ran out of memory."
     NEEDS_CONSENT = (
         "Its operator has not agreed to unmasked updates (conferra-node allow --task TASK --unmasked)."
     )
+    DECLINED = "Its operator has refused this run."
     ONLY_PRIVATE = "Its operator allows only runs with differential privacy."
     OVER_BUDGET = "The run would exceed the node's privacy budget. Its operator can raise that."
     KEY_CHANGED = "Another hospital's key has changed. The operator must confirm it with conferra-node trust."

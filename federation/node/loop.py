@@ -18,6 +18,7 @@ from federation.node.keep import Keep
 from federation.node.link import Link
 from federation.node.participant import Participant, Premises, read_request
 from federation.node.samples import Sample, TrainingSet, read_folder
+from federation.node.sent import Contents
 from federation.node.site import GlobalBackbone
 from federation.node.state import NodeState, open_ledger, report_file
 from federation.privacy.identity import Identity
@@ -150,6 +151,10 @@ class WorkLoop:
         )
         tensors, figures = self._participant.answer(call, question, here)
         write_whole(figures_file, figures.model_dump_json().encode() if figures else b"")
+        contents = Contents(
+            stage=call.stage, tensors={name: list(each.shape) for name, each in tensors.items()}
+        )
+        write_whole(Contents.file_beside(update_file), contents.model_dump_json().encode())
         write_whole(update_file, encode(tensors))
 
     def _read_folder(self, work: Work, progress: Progress) -> TrainingSet:

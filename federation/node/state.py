@@ -1,20 +1,29 @@
 """What a node remembers between starts."""
 
+import hashlib
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.privacy.identity import new_secret
 from federation.privacy.ledger import Ledger
-from federation.protocol import Heartbeat, Permissions
+from federation.protocol import Permissions
 
 
 def _state_file(node_home: Path | None = None) -> Path:
     return (node_home or home()) / "node.json"
+
+
+def state_lock() -> FileLock:
+    """Held by whoever writes a file directly under the home."""
+    return FileLock(home() / "node.lock", mode=0o600, is_singleton=True)
 
 
 class NodeState(BaseModel):
@@ -26,8 +35,9 @@ class NodeState(BaseModel):
     #: Empty until the hub has confirmed the enrolment.
     hospital: str = ""
     ca_file: Path | None = None
-    #: Task name to training folder.
+    #: Task name to watched folder.
     folders: dict[str, Path] = {}
+    tasks_without_folder: list[str] = []
     permissions: dict[str, Permissions] = {}
 
     @classmethod
@@ -53,16 +63,37 @@ class NodeState(BaseModel):
     def permissions_for(self, task: str) -> Permissions:
         return self.permissions.get(task, Permissions())
 
-    def heartbeat(self, activity: str = "", percent: int = 0) -> Heartbeat:
-        shared = tuple(task for task, allowed in self.permissions.items() if allowed.weights)
-        return Heartbeat(tasks=tuple(self.folders), shared_weights=shared, activity=activity, percent=percent)
+    @classmethod
+    @contextmanager
+    def changing(cls) -> Iterator["NodeState"]:
+        """Saves at the end. No other process or thread changes the state meanwhile."""
+        with state_lock():
+            yield (state := cls.load())
+            state.save()
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys([*self.folders, *self.tasks_without_folder]))
+
+    @property
+    def hub_key(self) -> str:
+        """A run's number means something only to the hub that gave it."""
+        return hashlib.sha256(self.credential.encode()).hexdigest()[:12]
+
+    def check_serves(self, task: str) -> None:
+        if task not in self.tasks:
+            raise ConferraError(
+                f"This node does not serve {task!r}. It serves: {', '.join(self.tasks) or 'no task'}."
+            )
 
     def save(self, node_home: Path | None = None) -> None:
         write_whole(_state_file(node_home), self.model_dump_json(indent=1).encode())
 
 
 def open_ledger() -> Ledger:
-    return Ledger(home() / "ledger.sqlite3")
+    # SQLite does not wait its turn for a change of journal mode.
+    with state_lock():
+        return Ledger(home() / "ledger.sqlite3")
 
 
 def report_file(task_name: str) -> Path:

@@ -52,6 +52,9 @@ class Node(models.Model):
     hung_up = models.BooleanField(default=False)
     tasks = models.JSONField(default=list)
     shared_weights = models.JSONField(default=list)
+    undecided_runs = models.JSONField(default=list)
+    refused_runs = models.JSONField(default=list)
+    counts = models.JSONField(default=dict)
     activity = models.CharField(max_length=60, blank=True)
     percent = models.PositiveSmallIntegerField(default=0)
 

@@ -11,6 +11,8 @@ from portal.hospitals.models import Hospital
 from portal.outages import DISK_FULL, outages
 from portal.registry.models import ModelVersion, Task
 
+DEFAULT_APPROVAL_SECONDS = 24 * 3600
+
 
 class Run(models.Model):
     class Status(models.TextChoices):
@@ -27,6 +29,8 @@ class Run(models.Model):
     hospitals = models.ManyToManyField(Hospital, related_name="runs")
     quorum = models.PositiveIntegerField()
     deadline_seconds = models.PositiveIntegerField()
+    #: From the start, how long the run waits for operators to approve it, whatever its deadlines.
+    approval_seconds = models.PositiveIntegerField(default=DEFAULT_APPROVAL_SECONDS)
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
     #: What stopped or is holding up the run, in plain words.
     error = models.TextField(blank=True)

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 from pydantic import TypeAdapter
 
 from federation.evaluation.own import OwnFigures
-from federation.protocol import DIGEST_HEADER, FIGURES_HEADER, Digest, Failure, Work
+from federation.protocol import DIGEST_HEADER, FIGURES_HEADER, ActiveRun, Agenda, Digest, Failure, Work
 from portal.hospitals.models import Node
 from portal.hospitals.node_api import node_endpoint
 from portal.runs import updates
@@ -22,13 +22,13 @@ _DIGEST = TypeAdapter(Digest)
 
 @node_endpoint("GET")
 def work(request: HttpRequest, node: Node) -> JsonResponse:
-    """Everything that the node is awaited for, oldest run first."""
     awaited = node.hospital.assignments.filter(
         state=Assignment.State.AWAITED, phase__run__hospitals=node.hospital
     ).select_related("phase__run")
-    return JsonResponse(
-        {"work": [_work(each).model_dump(mode="json") for each in awaited.order_by("phase__run_id")]}
-    )
+    work = tuple(map(_work, awaited.order_by("phase__run_id")))
+    active = node.hospital.runs.filter(status__in=Run.ACTIVE)
+    runs = tuple(ActiveRun(run=run.id, started=run.created, plan=run.plan) for run in active)
+    return JsonResponse(Agenda(runs=runs, work=work).model_dump(mode="json"))
 
 
 def _work(assignment: Assignment) -> Work:
@@ -36,6 +36,7 @@ def _work(assignment: Assignment) -> Work:
     return Work(
         assignment=assignment.id,
         run=run.id,
+        started=run.created,
         round=phase.round,
         phase=phase.name,
         plan=run.plan,

@@ -10,7 +10,8 @@ from federation.errors import ConferraError
 from federation.home import home, sole_use
 from federation.node.client import Hub
 from federation.node.commands.permissions import describe_permissions
-from federation.node.link import Link
+from federation.node.link import heartbeat_of
+from federation.node.services import work
 from federation.node.state import NodeState, open_ledger, report_file
 from federation.privacy import pins
 from federation.privacy.disclosure import Current
@@ -72,21 +73,14 @@ def _add_task(options: argparse.Namespace) -> None:
     listing = list_folder(options.data, hub.task(options.task))
     state.folders[options.task] = options.data.absolute()
     state.save()
-    hub.heartbeat(state.heartbeat())
+    hub.heartbeat(heartbeat_of(state, open_ledger()))
     logger.info(
         "%s: %s labelled files, %s skipped.", options.task, len(listing.entries), len(listing.skipped)
     )
 
 
 def _run(options: argparse.Namespace) -> None:
-    with sole_use(home("node"), "node"):
-        hub = Hub(NodeState.load())
-        link = Link(hub)
-        link.report("Starting")
-        from federation.node.loop import WorkLoop
-
-        logger.info("Waiting for work. Ctrl-C stops the node.")
-        WorkLoop(hub, link).run()
+    work()
 
 
 def _status(options: argparse.Namespace) -> None:

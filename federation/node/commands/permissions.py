@@ -36,7 +36,9 @@ def _allow(options: argparse.Namespace) -> None:
             f"This node does not serve {options.task!r}. It serves: {', '.join(state.folders)}."
         )
     chosen = {
-        name: value for name in Permissions.model_fields if (value := getattr(options, name)) is not None
+        name: value
+        for name in Permissions.model_fields
+        if (value := getattr(options, name, None)) is not None
     }
     try:
         state.permissions[options.task] = Permissions(**dict(state.permissions_for(options.task)) | chosen)

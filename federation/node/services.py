@@ -1,0 +1,48 @@
+"""Everything that a working node runs."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from federation.errors import ConferraError
+from federation.home import home, sole_use
+from federation.node.client import Hub
+from federation.node.link import Link
+from federation.node.state import NodeState, state_lock
+
+logger = logging.getLogger(__name__)
+
+STANDBY_SECONDS = 2
+
+
+@contextmanager
+def sole_worker() -> Iterator[None]:
+    with ExitStack() as stack:
+        # Taking over clears away half-written files, which must not be another process's.
+        with state_lock():
+            stack.enter_context(sole_use(home("node"), "node"))
+        yield
+
+
+def work() -> None:
+    """Returns only by raising."""
+    with sole_worker():
+        hub = Hub(NodeState.load())
+        with Link(hub) as link:
+            from federation.node.loop import WorkLoop
+
+            logger.info("Waiting for work. Ctrl-C stops the node.")
+            WorkLoop(hub, link).run()
+
+
+def work_when_possible() -> None:
+    """For the console: stands by while the node has not joined, is shut out or has another worker."""
+    reason = ""
+    while True:
+        try:
+            work()
+        except ConferraError as error:
+            if str(error) != reason:
+                logger.info("%s", reason := str(error))
+        time.sleep(STANDBY_SECONDS)
