@@ -1,4 +1,4 @@
-"""Where the templates and static files of the portal and the node's console lie."""
+"""Where the templates and static files of the portal and the node's console lie, and what they may load."""
 
 from pathlib import Path
 
@@ -8,3 +8,8 @@ _root = _package if (_package / "templates").is_dir() else _package.parent
 
 TEMPLATES_FOLDER = _root / "templates"
 STATIC_FOLDER = _root / "static"
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)

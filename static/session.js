@@ -1,8 +1,11 @@
 // The login lasts while somebody uses the page. Once it has ended, the page leaves the screen.
 const EVERY_MS = 15000;
+// The console's login page sends its form with the same scripts.
+const isLoggedOut = "loggedOut" in document.body.dataset;
 let lastReport = Date.now();
 
 export function leaveForLogin() {
+  if (isLoggedOut) return;
   location.replace(`/login/?next=${encodeURIComponent(location.pathname)}`);
 }
 

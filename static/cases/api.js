@@ -1,7 +1,8 @@
 import { leaveForLogin, reportActivity } from "../session.js";
 
 const CASES = "/api/v1/cases/";
-const UNREACHABLE = "The portal cannot be reached. Check the connection and try again.";
+const SERVER = document.body.dataset.server ?? "portal";
+const UNREACHABLE = `The ${SERVER} cannot be reached. Check the connection and try again.`;
 
 export class ApiError extends Error {
   constructor(status, body = {}) {
@@ -15,17 +16,19 @@ function explain(status, body) {
   if (status === 0) return UNREACHABLE;
   if (status === 401) return "You are logged out. Reload the page to log in again.";
   const sentences = (value) => (typeof value === "string" ? [value] : Object.values(value ?? {}).flatMap(sentences));
-  return body.detail ?? (sentences(body).join(" ") || `The portal answered with error ${status}.`);
+  return body.detail ?? (sentences(body).join(" ") || `The ${SERVER} answered with error ${status}.`);
 }
 
 const csrf = () => ({ "X-CSRFToken": document.querySelector("[name=csrfmiddlewaretoken]").value });
 
-export async function request(path, { method = "GET", json, form } = {}) {
+export const request = (path, options) => requestUrl(CASES + path, options);
+
+export async function requestUrl(url, { method = "GET", json, form } = {}) {
   // The page also asks unprompted, so only the clinician's own input keeps the login alive.
   const headers = { ...csrf(), "X-Background": "1" };
   if (json) headers["Content-Type"] = "application/json";
   const body = json ? JSON.stringify(json) : form;
-  const response = await fetch(CASES + path, { method, headers, body }).catch(() => {
+  const response = await fetch(url, { method, headers, body }).catch(() => {
     throw new ApiError(0);
   });
   if (response.status === 401) leaveForLogin();

@@ -24,7 +24,9 @@ export function followPointers(stage) {
     pointers.set(event.pointerId, event);
     // As in most viewers, the middle button always pans and the right one sets the window.
     const tool = pointers.size > 1 ? "pinch" : [stage.tool, "pan", "window"][event.button];
+    drag?.held?.drop();
     drag = { pane, tool, start: event, from: pane.toImage(event), hasMoved: tool === "pinch" };
+    drag.held = tool !== "pinch" && !event.button && stage.grab(drag.from, pane.scale);
     Object.assign(stage, { sketch: null, showsCrosshair: false });
   });
 
@@ -38,6 +40,8 @@ export function followPointers(stage) {
     if (other) {
       stage.zoomBy(apart(event, other) / (apart(last, other) || 1), pane.toImage(between(event, other)));
       pan(pane, between(last, other), between(event, other));
+    } else if (drag.held) {
+      if (drag.hasMoved) drag.held.move(pane.toImage(event));
     } else if (tool === "window") {
       stage.nudgeWindow((event.clientX - last.clientX) / 400, (event.clientY - last.clientY) / 400);
     } else if (tool === "ruler" || tool === "box") {
@@ -49,6 +53,8 @@ export function followPointers(stage) {
 
   function release(event) {
     if (!pointers.delete(event.pointerId)) return;
+    drag.held?.drop();
+    drag.held = null;
     if (event.type === "pointercancel") stage.setTool(stage.tool);
     else if (drag.hasMoved) stage.finishDraft();
     else if (drag.tool === "pan") stage.tell("point", drag.from);

@@ -24,6 +24,8 @@ export class Stage extends EventTarget {
   isStack = false;
   showsCrosshair = false;
   isInverted = false;
+  // Given where a drag begins and the pane's scale, it may answer { move(point), drop() } and so take the drag.
+  grab = () => null;
   // Null until the clinician sets one, which then holds for every slice.
   #chosenWindow = null;
   #isPainted = false;

@@ -4,6 +4,11 @@ import { lengthText } from "./scan.js";
 
 const ZOOM_STEP = 1.4;
 
+function windowOf(preset) {
+  const [centre, width] = preset.split(" ").map(Number);
+  return { centre, width };
+}
+
 export function bindTools(stage) {
   const { root } = stage;
   const actions = {
@@ -22,8 +27,7 @@ export function bindTools(stage) {
   root.addEventListener("change", ({ target }) => {
     if (!stage.scan) return;
     if (target.name === "preset") {
-      const [centre, width] = target.value.split(" ").map(Number);
-      stage.setWindow(target.value ? { centre, width } : null);
+      stage.setWindow(target.value ? windowOf(target.value) : null);
     } else if (["centre", "width"].includes(target.name) && Number.isFinite(target.valueAsNumber)) {
       stage.setWindow({ ...stage.window, [target.name]: target.valueAsNumber });
     }
@@ -42,8 +46,9 @@ export function showTools(stage) {
   }
   const presets = root.querySelector("[name=preset]");
   presets.hidden = !scan.is_hounsfield;
-  presets.value = stage.window === scan.window ? "" : `${stage.window.centre} ${stage.window.width}`;
-  if (presets.selectedIndex < 0) presets.value = "custom";
+  const isCurrent = ({ centre, width }) => centre === stage.window.centre && width === stage.window.width;
+  const preset = [...presets.options].find(({ value }) => isCurrent(windowOf(value)));
+  presets.value = stage.window === scan.window ? "" : (preset?.value ?? "custom");
   say(root.querySelector(".measured"), ruler && `Ruler: ${lengthText(scan, ruler.from, ruler.to)}`);
   const side = { L: "Left side", R: "Right side" }[scan.laterality];
   const unoriented = !scan.edges && !scan.is_colour && "Left and right are not recorded";
