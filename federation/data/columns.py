@@ -2,12 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from federation.data.records import ChoiceNeededError
 from federation.data.spelling import NO_FINDING, label_key, means_no_finding, squeezed
 from federation.errors import ConferraError
+
+#: What a row can name images by, from the narrowest to the widest.
+KEYS = ("file", "instance", "series", "study", "accession", "patient")
+ROLES = (*KEYS, "label")
 
 # Each pattern is matched against a heading in lower case with only its letters and digits left.
 _SPELLINGS = {
@@ -19,6 +24,11 @@ _SPELLINGS = {
     "patient": re.compile(
         r"(patient|subject|participant)(s|id|identifier|no|nr|num|number|code)?|patid|pid|mrn"
     ),
+    "instance": re.compile(r"(sop|image)?instanceuid|(sop|image)uid|sopinstance(id)?"),
+    "series": re.compile(r"series(instance)?uid"),
+    # A bare "study" is mostly a description, and a "study id" a trial's number for the patient.
+    "study": re.compile(r"study(instance)?uid"),
+    "accession": re.compile(r"accession(no|nr|num|number|id)?|acc(no|nr|num|number)?"),
 }
 _PATIENT_WORDS = ("patient", "subject", "participant", "person", "pseudonym")
 _IDENTIFIER_WORDS = {"id", "uid", "identifier", "pt", "pat", "subj", "case", "name", "mrn", "nhs", "record"}
@@ -31,37 +41,81 @@ _CLINICAL_WORDS = re.compile(
 class Columns:
     """Positions in a row."""
 
-    file: int
-    #: None if each finding has a column.
-    label: int | None
-    patient: int | None
+    #: By role. There is no label if each finding has a column.
+    roles: dict[str, int]
     variables: dict[str, int]
     #: The column of each finding, and perhaps of NO_FINDING.
     marks: dict[str, int]
 
 
-def is_header(cells: Sequence[str], findings: Sequence[str] = ()) -> bool:
-    """`findings` are the labels of a several-labels task."""
-    labelled = _candidates(cells, "findings" if findings else "label") or _mark_columns(cells, findings)
-    return bool(_candidates(cells, "file") and labelled)
+@dataclass(frozen=True)
+class Layout:
+    """What to look for in a header."""
 
+    #: The labels of a several-labels task.
+    findings: Sequence[str] = ()
+    #: A table in a folder names files. One that stands alone may name images by any of KEYS.
+    in_folder: bool = True
+    #: Headings that someone chose, by role. An empty one says that no column has that role.
+    chosen: Mapping[str, str] = field(default_factory=dict)
 
-def read_header(cells: Sequence[str], where: str, findings: Sequence[str] = ()) -> Columns:
-    """The columns of a row for which `is_header` holds."""
-    names = ["_".join(re.findall(r"[^\s_-]+", cell)).casefold() for cell in cells]
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            raise ConferraError(f"{where}: {count} columns are headed {name!r}. Rename or remove the others.")
-    file, label, marks = _column_for("file", cells, where), None, _mark_columns(cells, findings)
-    lacking = [finding for finding in findings if finding not in marks]
-    if lacking and not _candidates(cells, "findings"):
-        raise ConferraError(f"{where}: there is no column for these findings: {', '.join(lacking)}.")
-    if lacking or not findings:
-        label, marks = _column_for("label", cells, where, "findings" if findings else "label"), {}
-    patient = _column_for("patient", cells, where) if _candidates(cells, "patient") else None
-    taken = {file, label, patient, *marks.values()}
-    variables = {name: at for at, name in enumerate(names) if name and at not in taken}
-    return Columns(file, label, patient, variables, marks)
+    @property
+    def needs(self) -> str:
+        if self.in_folder:
+            return "a line that names a file column and a label column, such as 'file,label,patient'."
+        chosen = "".join(f" One must be headed {heading!r}." for heading in self.chosen.values() if heading)
+        return (
+            "a line that names a label column, and a column of file names, SOP instance UIDs, series UIDs, "
+            f"study UIDs, accession numbers or patient ids.{chosen}"
+        )
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        labelled = self._candidates(cells, "label") or _mark_columns(cells, self.findings)
+        keyed = any(self._candidates(cells, key) for key in (("file",) if self.in_folder else KEYS))
+        return bool(labelled and keyed)
+
+    def columns(self, cells: Sequence[str], where: str) -> Columns:
+        """Of a row for which `is_header` holds."""
+        names = ["_".join(re.findall(r"[^\s_-]+", cell)).casefold() for cell in cells]
+        for name, count in Counter(names).items():
+            if name and count > 1:
+                raise ConferraError(
+                    f"{where}: {count} columns are headed {name!r}. Rename or remove the others."
+                )
+        for role, heading in self.chosen.items():
+            if heading and not self._candidates(cells, role):
+                raise ChoiceNeededError(f"{where}: no column is headed {heading!r}.", cells)
+        marks = {} if self.chosen.get("label") else _mark_columns(cells, self.findings)
+        lacking = [finding for finding in self.findings if finding not in marks]
+        if lacking and not self._candidates(cells, "label"):
+            raise ConferraError(f"{where}: there is no column for these findings: {', '.join(lacking)}.")
+        wanted = ["file", "patient"] if self.in_folder else list(KEYS)
+        if lacking or not self.findings:
+            wanted, marks = [*wanted, "label"], {}
+        roles = {
+            role: self._column_for(role, cells, where) for role in wanted if self._candidates(cells, role)
+        }
+        taken = {*roles.values(), *marks.values()}
+        return Columns(roles, {name: at for at, name in enumerate(names) if name and at not in taken}, marks)
+
+    def _candidates(self, cells: Sequence[str], role: str) -> list[int]:
+        keys = [label_key(cell) for cell in cells]
+        if role in self.chosen:
+            return [at for at, key in enumerate(keys) if key and key == label_key(self.chosen[role])]
+        spelling = _SPELLINGS["findings" if role == "label" and self.findings else role]
+        spoken_for = set(map(label_key, self.chosen.values()))
+        fitting = (at for at, cell in enumerate(cells) if spelling.fullmatch(squeezed(cell)))
+        return [at for at in fitting if keys[at] not in spoken_for]
+
+    def _column_for(self, role: str, cells: Sequence[str], where: str) -> int:
+        candidates = self._candidates(cells, role)
+        best = [at for at in candidates if squeezed(cells[at]) == role] or candidates
+        if len(best) > 1:
+            headings = " and ".join(repr(cells[at]) for at in best)
+            raise ChoiceNeededError(
+                f"{where}: {headings} could each be the {role} column. Head one of them {role!r}.", cells
+            )
+        return best[0]
 
 
 def may_identify_patients(heading: str) -> bool:
@@ -79,24 +133,9 @@ def may_identify_patients(heading: str) -> bool:
     )
 
 
-def _candidates(cells: Sequence[str], role: str) -> list[int]:
-    return [at for at, cell in enumerate(cells) if _SPELLINGS[role].fullmatch(squeezed(cell))]
-
-
 def _mark_columns(cells: Sequence[str], findings: Sequence[str]) -> dict[str, int]:
     by_key = {label_key(finding): finding for finding in findings}
     keys = [label_key(cell.strip().strip('"')) for cell in cells] if findings else []
     marks = {by_key[key]: at for at, key in enumerate(keys) if key in by_key}
     nothing = [at for at, key in enumerate(keys) if means_no_finding(key)]
     return marks | {NO_FINDING: nothing[0]} if marks and nothing else marks
-
-
-def _column_for(role: str, cells: Sequence[str], where: str, spelling: str = "") -> int:
-    candidates = _candidates(cells, spelling or role)
-    best = [at for at in candidates if squeezed(cells[at]) == role] or candidates
-    if len(best) > 1:
-        headings = " and ".join(repr(cells[at]) for at in best)
-        raise ConferraError(
-            f"{where}: {headings} could each be the {role} column. Head one of them {role!r}."
-        )
-    return best[0]

@@ -8,7 +8,7 @@ from federation.data.boxes import Box
 from federation.data.files import Skipped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     path: Path
     #: An index into the task's labels. In a several-labels task, the findings as bits: bit 0 is label 0.
@@ -25,7 +25,7 @@ class Entry:
     crop: Box | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unready:
     """A file that cannot train until a person labels it or, in a task that wants a crop, marks its region."""
 

@@ -15,7 +15,7 @@ from federation.errors import ConferraError
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Skipped:
     #: A path relative to the folder, or "labels.csv line N". It may name a patient: keep it at the node.
     name: str
@@ -57,8 +57,10 @@ def find_files(folder: Path) -> tuple[list[str], list[Skipped]]:
 class FileIndex:
     """Finds a file from its path as typed: in any letter case, or by a bare name that only it has."""
 
-    def __init__(self, folder: Path, names: Collection[str]) -> None:
-        self._roots = {f"{root.as_posix()}/" for root in (folder.absolute(), folder.resolve())}
+    def __init__(self, names: Collection[str], folder: Path | None = None) -> None:
+        """`names` are paths from the folder."""
+        roots = (folder.absolute(), folder.resolve()) if folder else ()
+        self._roots = {f"{root.as_posix()}/" for root in roots}
         self._names = set(names)
 
     def find(self, written: str) -> str:
@@ -67,16 +69,23 @@ class FileIndex:
         path = posixpath.normpath(written)
         for root in self._roots:
             path = path.removeprefix(root)
-        if path in self._names:
-            return path
-        if re.match(r"/|[A-Za-z]:/|\.\.(/|$)", path):
+        if re.match(r"/|[A-Za-z]:/|\.\.(/|$)", path) and path not in self._names:
             raise ConferraError(f"{written!r} is outside the folder. Give a path from the table's folder.")
-        matches = self._loosely.get(folded(path), set())
+        matches = self.fitting(path)
         if not matches:
             raise ConferraError(f"There is no file {written!r}.")
         if len(matches) > 1:
             raise ConferraError(f"{written!r} fits {len(matches)} files. Give its whole path.")
         return next(iter(matches))
+
+    def fitting(self, path: str) -> Collection[str]:
+        if path in self._names:
+            return [path]
+        if loosely := self._loosely.get(folded(path)):
+            return loosely
+        # A spreadsheet turns the name 0017 into 17, and a script then into 17.0.
+        number = re.fullmatch(r"([1-9]\d*|0)(\.0)?", path)
+        return self._by_number.get(number[1], ()) if number else ()
 
     @cached_property
     def _loosely(self) -> dict[str, set[str]]:
@@ -86,6 +95,14 @@ class FileIndex:
             for form in (path, posixpath.basename(path)):
                 index[form].add(name)
                 index[posixpath.splitext(form)[0]].add(name)
+        return index
+
+    @cached_property
+    def _by_number(self) -> dict[str, set[str]]:
+        index = defaultdict(set)
+        for form, names in self._loosely.items():
+            if form.isdecimal():
+                index[form.lstrip("0") or "0"] |= names
         return index
 
 

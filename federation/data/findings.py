@@ -5,10 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from federation.data.spelling import FINDING_SEPARATORS, NO_FINDING, label_key, means_no_finding, yes_or_no
 from federation.data.tables import Row
-from federation.data.tasks import Task
+from federation.data.tasks import Task, TaskKind
 from federation.errors import ConferraError
 
 _TICKS = {"x", "\u2713", "\u2714"}
+
+
+def findings_of(task: Task) -> Sequence[str]:
+    """The labels of a several-labels task, and none of any other."""
+    return task.labels if task.kind is TaskKind.SEVERAL_LABELS else ()
 
 
 def as_bits(findings: Iterable[int]) -> int:
@@ -23,18 +28,26 @@ def findings_cell(findings: Iterable[int], task: Task) -> str:
     return "|".join(task.labels[index] for index in sorted(findings)) or NO_FINDING
 
 
+def listed_in(cell: str) -> list[str]:
+    parts = (part.strip().strip("[]'\" ") for part in re.split(f"[{FINDING_SEPARATORS}]", cell))
+    return [part for part in parts if part]
+
+
+def finding_index(name: str, task: Task) -> int | None:
+    exact = task.label_index(name)
+    return task.label_index(name.rstrip(".")) if exact is None else exact
+
+
 def parse_findings(cell: str, task: Task) -> frozenset[int]:
     """From "Effusion|Mass", "['effusion', 'mass']" or "No Finding"."""
-    parts = (part.strip().strip("[]'\" ") for part in re.split(f"[{FINDING_SEPARATORS}]", cell))
-    names = [part for part in parts if part]
+    names = listed_in(cell)
     if not names and cell != "[]":
         raise ConferraError(f"The row has no label. If the image has no finding, write {NO_FINDING!r}.")
     if all(map(means_no_finding, names)):
         return frozenset()
     if any(map(means_no_finding, names)):
         raise ConferraError(f"{cell!r} says both that there is a finding and that there is none.")
-    exact = {name: task.label_index(name) for name in names}
-    found = {name: task.label_index(name.rstrip(".")) if at is None else at for name, at in exact.items()}
+    found = {name: finding_index(name, task) for name in names}
     if unknown := [repr(name) for name, index in found.items() if index is None]:
         raise ConferraError(f"This task has no finding {' or '.join(unknown)}.")
     return frozenset(index for index in found.values() if index is not None)

@@ -4,17 +4,19 @@ import os
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from federation.data.boxed import label_from_boxes, with_boxes
+from federation.data.columns import Layout
 from federation.data.entries import Entry, Listing, Unready
 from federation.data.files import FileIndex, Skipped, find_files
-from federation.data.findings import FindingsOfRows, as_bits, findings_cell, from_bits, parse_findings
+from federation.data.findings import as_bits, findings_of, from_bits, parse_findings
+from federation.data.labels import label_reader, label_text
 from federation.data.staging import staged_folder
-from federation.data.tables import TABLE_NAME, Row, line_name, read_table, write_table
+from federation.data.tables import TABLE_NAME, Row, Table, read_table, write_table
 from federation.data.tasks import Task, TaskKind
 from federation.data.yolo import BoxFiles, write_boxes
 from federation.errors import ConferraError
@@ -30,7 +32,8 @@ __all__ = [
     "write_share",
 ]
 
-_MISSAVED_TABLE = re.compile(r"labels?(\.csv)?\.(csv|tsv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
+_TABLE_NAMES = (TABLE_NAME, "labels.xlsx")
+_MISSAVED_TABLE = re.compile(r"labels?(\.csv|\.xlsx)?\.(csv|tsv|txt|xls[xmb]?|ods|numbers)", re.IGNORECASE)
 
 
 def list_folder(folder: Path, task: Task) -> Listing:
@@ -41,18 +44,22 @@ def list_folder(folder: Path, task: Task) -> Listing:
     return listing
 
 
-def survey_folder(folder: Path, task: Task) -> Listing:
-    """The files that its table labels or, where there is none, class folders or box files do."""
-    names, unlisted = find_files(folder)
-    if table := _table_among(names):
-        names.remove(table)
+def survey_folder(folder: Path, task: Task, names: Sequence[str] | None = None) -> Listing:
+    """The files that its table labels or, where there is none, class folders or box files do.
+
+    Given the files' sorted relative `names`, this reads only the table, box files and class lists.
+    """
+    names, unlisted = find_files(folder) if names is None else (names, [])
+    tables = _tables_among(names)
+    names = [name for name in names if name not in tables]
+    unlisted += [Skipped(name, f"{tables[0]} is read in its place.") for name in tables[1:]]
     boxes = BoxFiles(folder, names, task) if task.kind is TaskKind.BOXES or task.wants_crop else None
     if boxes is not None:
         names = boxes.images
         unlisted += [Skipped(name, "No image has the name of this box file.") for name in boxes.unclaimed]
-    if table:
-        findings = task.labels if task.kind is TaskKind.SEVERAL_LABELS else ()
-        listing = _list_by_table(folder, names, read_table(folder / table, findings), task)
+    if tables:
+        table = read_table(folder / tables[0], Layout(findings_of(task)), tables[0].casefold())
+        listing = _list_by_table(folder, names, table, task)
     else:
         listing = _list_by_class_folder(folder, names, task, None if task.wants_crop else boxes)
     if boxes:
@@ -62,11 +69,7 @@ def survey_folder(folder: Path, task: Task) -> Listing:
 
 def label_name(entry: Entry, task: Task) -> str:
     """The entry's label or findings, as a table gives them."""
-    return (
-        findings_cell(entry.findings, task)
-        if task.kind is TaskKind.SEVERAL_LABELS
-        else task.labels[entry.label]
-    )
+    return label_text(as_bits(entry.findings) if findings_of(task) else entry.label, task)
 
 
 def write_share(entries: Sequence[Entry], task: Task, folder: Path) -> None:
@@ -95,16 +98,18 @@ def _link_or_copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _table_among(names: Sequence[str]) -> str | None:
-    tables = [name for name in names if name.casefold() == TABLE_NAME]
-    if len(tables) > 1:
-        raise ConferraError(f"The folder has both {' and '.join(tables)}. Keep one.")
-    if tables:
-        return tables[0]
+def _tables_among(names: Sequence[str]) -> list[str]:
+    """The one to read comes first."""
+    tables = sorted((name for name in names if name.casefold() in _TABLE_NAMES), key=str.casefold)
+    if len(tables) > 1 and tables[0].casefold() == tables[1].casefold():
+        raise ConferraError(f"The folder has both {tables[0]} and {tables[1]}. Keep one.")
     # Going on with class folders would quietly lose the table's patients.
-    if missaved := next(filter(_MISSAVED_TABLE.fullmatch, names), None):
-        raise ConferraError(f"The folder has {missaved}. Save it as CSV UTF-8 under the name {TABLE_NAME}.")
-    return None
+    if not tables and (missaved := next(filter(_MISSAVED_TABLE.fullmatch, names), None)):
+        raise ConferraError(
+            f"The folder has {missaved}. Save it as CSV UTF-8 under the name {TABLE_NAME}, "
+            "or as an Excel Workbook under the name labels.xlsx."
+        )
+    return tables
 
 
 def _entry(path: Path, label: int, task: Task, row: Row | None = None) -> Entry:
@@ -136,29 +141,11 @@ def _list_by_class_folder(folder: Path, names: Sequence[str], task: Task, boxes:
     return Listing(entries, skipped, unready=[Unready(folder / skip.name, skip.reason) for skip in skipped])
 
 
-def _label_reader(task: Task, table: Sequence[Row]) -> Callable[[Sequence[Row]], int | None]:
-    """From one image's rows to its label, or to None if they disagree."""
-    label_index, findings = cache(task.label_index), FindingsOfRows(task, table)
-
-    def several(rows: Sequence[Row]) -> int | None:
-        return None if (found := findings.read(rows)) is None else as_bits(found)
-
-    def one(rows: Sequence[Row]) -> int | None:
-        label, *others = {label_index(row.label) for row in rows}
-        if label is None and not others:
-            written = rows[0].label
-            raise ConferraError(
-                f"{written!r} is not a label of this task." if written else "The row has no label."
-            )
-        return None if others else label
-
-    return several if task.kind is TaskKind.SEVERAL_LABELS else one
-
-
-def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task: Task) -> Listing:
-    label_of = _label_reader(task, rows)
+def _list_by_table(folder: Path, names: Sequence[str], table: Table, task: Task) -> Listing:
+    rows, place = table.rows, table.records.place
+    label_of = label_reader(task, rows)
     has_patients = any(row.patient for row in rows)
-    index = FileIndex(folder, names)
+    index = FileIndex(names, folder)
     reasons: dict[int, str] = {}
     rows_of: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -166,7 +153,7 @@ def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task
             rows_of[index.find(row.file)].append(row)
         except ConferraError as error:
             reasons[row.line] = str(error)
-    unmatched = [Skipped(line_name(line), reason) for line, reason in reasons.items()]
+    unmatched = [Skipped(place(line), reason) for line, reason in reasons.items()]
 
     entries, unready = [], []
     for name in sorted(rows_of):
@@ -189,8 +176,10 @@ def _list_by_table(folder: Path, names: Sequence[str], rows: Sequence[Row], task
         same = [repeat for repeat in repeats if label_of([repeat]) == label_of([row])]
         reasons |= {repeat.line: f"It repeats line {row.line}, which is used." for repeat in same}
 
-    skipped = [Skipped(line_name(line), reasons[line]) for line in sorted(reasons)]
-    rowless = [Skipped(name, f"It has no row in {TABLE_NAME}.") for name in names if name not in rows_of]
+    skipped = [Skipped(place(line), reasons[line]) for line in sorted(reasons)]
+    rowless = [
+        Skipped(name, f"It has no row in {table.records.name}.") for name in names if name not in rows_of
+    ]
     unready += [Unready(folder / skip.name, skip.reason) for skip in rowless]
     return Listing(entries, skipped + rowless, unready=unready, unmatched=unmatched)
 

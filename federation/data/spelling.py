@@ -6,7 +6,10 @@ from functools import lru_cache
 
 NO_FINDING = "no finding"
 FINDING_SEPARATORS = "|;,\n"
+#: Stands for a formula that was saved without its result, as programs other than spreadsheets do.
+UNCALCULATED = "#UNCALCULATED"
 
+_ERROR_CELL = re.compile(r"#(N/A|NV|[^\W\d]+(/0)?[!?])|#+")
 _UNKNOWN = {"", "na", "n/a", "n.a.", "nan", "null", "unknown", "missing", "not known", "?", ".", "#n/a"}
 
 
@@ -24,6 +27,11 @@ def squeezed(heading: str) -> str:
 def is_unknown(cell: str) -> bool:
     """Whether a cell is empty, or says so."""
     return label_key(cell) in _UNKNOWN
+
+
+def is_error(cell: str) -> bool:
+    """Whether a cell holds a spreadsheet's error, such as #REF! or #DIV/0!."""
+    return bool(_ERROR_CELL.fullmatch(cell))
 
 
 def means_no_finding(written: str) -> bool:

@@ -90,7 +90,7 @@ def test_a_bad_row_is_skipped_and_reported(tmp_path, rows, cause):
     [
         (["sick/a.png"], "'sick' is not a label.*normal, pneumonia"),
         ([".hidden"], "no usable images.*normal, pneumonia"),
-        (["normal/a.png", "labels.xlsx"], "labels.xlsx. Save it as CSV UTF-8"),
+        (["normal/a.png", "labels.ods"], "labels.ods. Save it as CSV UTF-8"),
         ([], "cannot be read"),
     ],
 )

@@ -1,6 +1,7 @@
 import pytest
 
-from federation.data import tables
+from federation.data import records
+from federation.data.columns import Layout
 from federation.data.tables import read_table
 from federation.errors import ConferraError
 
@@ -12,7 +13,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "labels.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path)
+        return read_table(path, Layout()).rows
 
     return read
 
@@ -73,7 +74,7 @@ def test_a_broken_table_is_refused_with_its_cause(read, content, message):
     ("limit", "value"), [("MAX_TABLE_BYTES", 9), ("MAX_TABLE_ROWS", 1), ("MAX_COLUMNS", 3)]
 )
 def test_size_limits(read, monkeypatch, limit, value):
-    monkeypatch.setattr(tables, limit, value)
+    monkeypatch.setattr(records, limit, value)
     with pytest.raises(ConferraError, match=r"(larger|more) than"):
         read(CLEAN)
 
