@@ -3,8 +3,9 @@
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
+from federation.data.acquisition import Acquisition, View
 from federation.data.spelling import FINDING_SEPARATORS, label_key, means_no_finding, squeezed
 from federation.data.variables import AGE, CEA, MAX_VARIABLES, SEX, SMOKING, Variable
 from federation.errors import ConferraError
@@ -15,9 +16,6 @@ MAX_FINDINGS = 16
 _LABEL_LENGTH = 60
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=_LABEL_LENGTH)]
-BodyPart = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_upper=True, pattern=r"^[A-Za-z]{2,16}$")
-]
 
 
 class Modality(StrEnum):
@@ -43,9 +41,7 @@ class TaskKind(StrEnum):
         return next((each for each in cls if label_key(each) == label_key(str(value))), None)
 
 
-class Task(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class Task(Acquisition):
     name: str = Field(
         pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60, description="Lower-case letters, digits and hyphens."
     )
@@ -62,9 +58,6 @@ class Task(BaseModel):
     )
     abnormal: tuple[Label, ...] = Field(
         default=(), description="The labels that are findings. In a several-labels task all are."
-    )
-    body_parts: tuple[BodyPart, ...] = Field(
-        default=(), max_length=50, description="DICOM body parts to accept, such as CHEST; any if empty."
     )
     window_centre: float = Field(
         default=-600, description="CT values are seen through this window, whatever a file's header says."
@@ -85,6 +78,29 @@ class Task(BaseModel):
             return fields
         several = label_key(str(fields.get("kind"))) == label_key(TaskKind.SEVERAL_LABELS)
         return fields | {"abnormal": fields["labels"]} if several else fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit_protocol(cls, fields: Any) -> Any:
+        """A built-in task that was stored without a protocol, as in a model version, takes today's."""
+        if not isinstance(fields, dict) or "views" in fields:
+            return fields
+        built_in = BUILT_IN_TASKS.get(str(fields.get("name")))
+        # An admin may have used the name before a built-in task did.
+        if built_in is None or (built_in.title, built_in.modality) != (
+            fields.get("title"),
+            fields.get("modality"),
+        ):
+            return fields
+        return built_in.model_dump(include=set(Acquisition.model_fields) - {"body_parts"}) | fields
+
+    @model_validator(mode="after")
+    def _check_protocol(self) -> Self:
+        if self.views and self.modality is not Modality.XRAY:
+            raise ValueError("Only an X-ray task has views.")
+        if self.slice_range and self.modality is not Modality.CT:
+            raise ValueError("Only a CT task has a slice thickness.")
+        return self
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
@@ -139,7 +155,13 @@ class Task(BaseModel):
 
 CHEST = ("CHEST", "THORAX", "LUNG", "CHESTABDOMEN", "CHESTABDPELVIS", "NECKCHEST", "WHOLEBODY")
 
-BUILT_IN_TASKS = {
+FRONTAL = (View.PA, View.AP)
+#: The usual thick reconstruction of a chest CT. Thicker images are mostly projections of a slab.
+_THICKEST_CHEST_SLICE_MM = 5
+
+# Filled in a second step, since making a task looks here.
+BUILT_IN_TASKS: dict[str, Task] = {}
+BUILT_IN_TASKS |= {
     task.name: task
     for task in (
         Task(
@@ -149,6 +171,7 @@ BUILT_IN_TASKS = {
             labels=("normal", "pneumonia"),
             abnormal=("pneumonia",),
             body_parts=CHEST,
+            views=FRONTAL,
             variables=(AGE, SEX),
         ),
         Task(
@@ -158,6 +181,7 @@ BUILT_IN_TASKS = {
             labels=("normal", "tuberculosis"),
             abnormal=("tuberculosis",),
             body_parts=CHEST,
+            views=FRONTAL,
             variables=(AGE, SEX),
         ),
         Task(
@@ -183,6 +207,7 @@ BUILT_IN_TASKS = {
                 "hernia",
             ),
             body_parts=CHEST,
+            views=FRONTAL,
             variables=(AGE, SEX),
         ),
         Task(
@@ -192,6 +217,7 @@ BUILT_IN_TASKS = {
             labels=("normal", "benign", "malignant"),
             abnormal=("benign", "malignant"),
             body_parts=CHEST,
+            thickest_slice_mm=_THICKEST_CHEST_SLICE_MM,
             variables=(AGE, SEX),
         ),
         Task(
@@ -202,6 +228,7 @@ BUILT_IN_TASKS = {
             labels=("none", "tumour"),
             abnormal=("tumour",),
             body_parts=CHEST,
+            thickest_slice_mm=_THICKEST_CHEST_SLICE_MM,
             variables=(AGE, SEX),
             window_centre=0,
             window_width=2048,
@@ -221,6 +248,7 @@ BUILT_IN_TASKS = {
             labels=("normal", "adenocarcinoma", "squamous cell carcinoma", "large cell carcinoma"),
             abnormal=("adenocarcinoma", "squamous cell carcinoma", "large cell carcinoma"),
             body_parts=CHEST,
+            thickest_slice_mm=_THICKEST_CHEST_SLICE_MM,
             variables=(AGE, SEX),
         ),
         Task(
@@ -230,6 +258,7 @@ BUILT_IN_TASKS = {
             labels=("no progression", "progression"),
             abnormal=("progression",),
             body_parts=CHEST,
+            thickest_slice_mm=_THICKEST_CHEST_SLICE_MM,
             variables=(AGE, SEX, SMOKING, CEA),
             wants_crop=True,
         ),

@@ -22,8 +22,8 @@ _JPEG_BASELINE, _JPEG_EXTENDED, _JPEG_PROGRESSIVE, _JPEG_LOSSLESS, _JPEG_LS = 0x
 _JPEG_FRAME_MARKERS = (_JPEG_BASELINE, _JPEG_EXTENDED, _JPEG_PROGRESSIVE, _JPEG_LOSSLESS, _JPEG_LS)
 # Huffman, quantisation and restart tables, application segments, JPEG-LS presets and comments.
 _JPEG_TABLE_MARKERS = (0xC4, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xF8, 0xFE)
-_END_OF_IMAGE = b"\xff\xd9"
-_JPEG_2000_START = b"\xff\x4f\xff\x51"
+END_OF_IMAGE = b"\xff\xd9"
+JPEG_2000_START = b"\xff\x4f\xff\x51"
 
 
 class Layout(NamedTuple):
@@ -50,7 +50,7 @@ def decode_jpeg(stream: bytes, layout: Layout) -> Frame:
     process, precision, rows, columns, samples = struct.unpack_from(">xB2xBHHB", stream, start)
     _check_matches(layout, rows, columns, samples)
     # libjpeg would paint the missing part grey and report success.
-    if stream.rfind(_END_OF_IMAGE) < start:
+    if stream.rfind(END_OF_IMAGE) < start:
         raise UnreadableImageError(refusals.TRUNCATED)
     if process == _JPEG_LS:
         return Frame(imagecodecs.jpegls_decode(stream), layout.is_ybr, precision)
@@ -65,7 +65,7 @@ def decode_jpeg(stream: bytes, layout: Layout) -> Frame:
 def decode_jpeg_2000(stream: bytes, layout: Layout) -> Frame:
     """JPEG 2000 or its high-throughput form."""
     # DICOM forbids the JP2 wrapper, but some writers add it.
-    stream = stream[stream.index(_JPEG_2000_START) :]
+    stream = stream[stream.index(JPEG_2000_START) :]
     right, bottom, left, top, tile_width, tile_height, samples, depth = struct.unpack_from(
         ">8x6I8xHB", stream
     )

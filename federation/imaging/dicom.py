@@ -14,7 +14,7 @@ from federation.imaging.dicom_tags import FrameTags
 from federation.imaging.samples import grey_if_colourless
 from federation.imaging.scan import Facts, ImageFile, Scan
 
-_PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _SAMPLES_PER_PIXEL = {
     **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
     **dict.fromkeys(("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"), 3),
@@ -38,7 +38,7 @@ def _check_is_readable_scan(dataset: Dataset) -> None:
         raise UnreadableImageError(reason)
     if (syntax := dataset.file_meta.TransferSyntaxUID) not in READABLE_SYNTAXES:
         raise UnreadableImageError(refusals.explain_syntax(syntax))
-    if not any(dataset.get(keyword) for keyword in _PIXEL_ELEMENTS):
+    if not any(dataset.get(keyword) for keyword in PIXEL_ELEMENTS):
         # pydicom returns an empty dataset when a file ends inside compressed pixel data.
         should_have_pixels = not dataset or "Rows" in dataset or "Image Storage" in sop_class.name
         raise UnreadableImageError(

@@ -1,14 +1,17 @@
 """The few facts that are taken from a DICOM header. Text passes only as a word of a closed vocabulary."""
 
-from collections.abc import Container
+from collections.abc import Callable
 
 import numpy as np
 
 from federation.imaging.dicom_tags import FrameTags
 from federation.imaging.scan import Edges, Facts, Laterality, Plane
-from federation.imaging.vocabulary import BODY_PARTS, MODALITIES, VIEWS
+from federation.imaging.spellings import body_part_in, view_in
+from federation.imaging.vocabulary import MODALITIES
 
 _SCOUT_TYPES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW", "SCANOGRAM"}
+_MAYBE_RADIOGRAPHS = {"CR", "DX", "RG", "OT", "SC", ""}
+_MAX_THICKNESS_MM = 1000
 _OPPOSITE = {"L": "R", "R": "L", "A": "P", "P": "A", "H": "F", "F": "H"}
 _SIDES: dict[str, Laterality] = {"L": "L", "LEFT": "L", "R": "R", "RIGHT": "R"}
 # Indexed by the patient's x, y and z axes.
@@ -19,19 +22,21 @@ _MIN_ALIGNMENT = np.cos(np.radians(31))
 
 
 def read_facts(tags: FrameTags) -> Facts:
-    modality = _term(tags, "Modality", MODALITIES)
+    modality = code if (code := tags.code("Modality")) in MODALITIES else ""
     is_scout = not _SCOUT_TYPES.isdisjoint(tags.codes("ImageType") + tags.codes("FrameType"))
     side = tags.code("FrameLaterality") or tags.code("ImageLaterality") or tags.code("Laterality")
     axes = _axes(tags)
+    edges = _edges(tags, axes)
+    thickness = next(iter(tags.numbers("SliceThickness")), 0)
     normal = None if axes is None else np.cross(*axes)
     in_patient, at_detector = _spacing(tags, "PixelSpacing"), _spacing(tags, "ImagerPixelSpacing")
     return Facts(
         is_dicom=True,
         modality=modality,
-        body_part=_term(tags, "BodyPartExamined", BODY_PARTS),
-        view=_term(tags, "ViewPosition", VIEWS),
+        body_part=_first_term(tags, body_part_in, "BodyPartExamined", "AnatomicRegionSequence"),
+        view=_view(tags, modality, edges),
         laterality=_SIDES.get(side, ""),
-        edges=_edges(tags, axes),
+        edges=edges,
         is_scout=is_scout,
         plane=None if normal is None else _plane(normal),
         has_burned_in_text=tags.code("BurnedInAnnotation") == "YES",
@@ -40,12 +45,22 @@ def read_facts(tags: FrameTags) -> Facts:
         # Equal values mean that nobody corrected for magnification (PS3.3 10.7.1.1).
         spacing_at_detector=at_detector is not None and in_patient in (None, at_detector),
         position_mm=None if normal is None else _position(tags, normal),
+        slice_thickness_mm=round(thickness, 3) if 0 < thickness < _MAX_THICKNESS_MM else None,
     )
 
 
-def _term(tags: FrameTags, keyword: str, vocabulary: Container[str]) -> str:
-    code = tags.code(keyword)
-    return code if code in vocabulary else ""
+def _first_term(tags: FrameTags, term_in: Callable[[str], str], *keywords: str) -> str:
+    return next(filter(None, (term_in(" ".join(tags.texts(keyword))) for keyword in keywords)), "")
+
+
+def _view(tags: FrameTags, modality: str, edges: Edges | None) -> str:
+    """Many radiographs leave ViewPosition empty and give their view in another way."""
+    stated = _first_term(tags, view_in, "ViewPosition", "ViewCodeSequence")
+    if stated or modality not in _MAYBE_RADIOGRAPHS:
+        return stated
+    described = _first_term(tags, view_in, "SeriesDescription")
+    is_side_on = edges is not None and {edges.left, edges.top}.isdisjoint("LR")
+    return described or ("LATERAL" if is_side_on else "")
 
 
 def _rescales_to_hounsfield(tags: FrameTags) -> bool:

@@ -21,6 +21,17 @@ _MACROS = (
 )
 
 
+def as_list(value: Any) -> list[Any]:
+    if value in (None, ""):
+        return []
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+
+
+def as_code(written: str) -> str:
+    """In capitals without spacing or punctuation, so that "c-spine" is CSPINE."""
+    return re.sub(r"[\W_]", "", written).upper()
+
+
 class FrameTags:
     """Looks in the frame's own groups, then the shared ones, then the dataset.
 
@@ -43,8 +54,7 @@ class FrameTags:
             except (ValueError, BytesLengthException):
                 continue
             if value not in (None, ""):
-                is_many = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-                return list(value) if is_many else [value]
+                return as_list(value)
         return []
 
     def numbers(self, keyword: str) -> list[float]:
@@ -55,8 +65,12 @@ class FrameTags:
         return numbers if all(map(math.isfinite, numbers)) else []
 
     def codes(self, keyword: str) -> list[str]:
-        """In capitals without spacing or punctuation, so that "c-spine" is CSPINE."""
-        return [re.sub(r"[\W_]", "", str(value)).upper() for value in self.values(keyword)]
+        return [as_code(str(value)) for value in self.values(keyword)]
+
+    def texts(self, keyword: str) -> list[str]:
+        """Of a sequence of codes, their meanings."""
+        values = self.values(keyword)
+        return [str(each.get("CodeMeaning", "") if isinstance(each, Dataset) else each) for each in values]
 
     def code(self, keyword: str) -> str:
         return next(iter(self.codes(keyword)), "")

@@ -71,6 +71,7 @@ class Facts(BaseModel):
     spacing_at_detector: bool = False
     #: Along the slice's normal; sorts a series.
     position_mm: float | None = None
+    slice_thickness_mm: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

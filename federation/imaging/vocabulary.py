@@ -10,8 +10,8 @@ MODALITIES = frozenset(
     """.split()
 )
 
-#: PS3.3 C.8.1.2, and the two words that devices commonly write for a side view.
-VIEWS = frozenset("AP PA LL RL RLD LLD RLO LLO LAT LATERAL".split())
+#: PS3.3 C.8.1.2, and the words that devices commonly write where they do not give the side.
+VIEWS = frozenset("AP PA LL RL RLD LLD RLO LLO LAT LATERAL OBLIQUE DECUBITUS".split())
 
 #: PS3.16 annex L, with the older ARM and LEG.
 BODY_PARTS = frozenset(

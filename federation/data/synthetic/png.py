@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 _KEY, _TEXT = "Source", "Synthetic image drawn by Conferra"
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_CHUNK = f"tEXt{_KEY}\0{_TEXT}".encode()
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+#: The type and content of a PNG chunk.
+MARK = f"tEXt{_KEY}\0{_TEXT}".encode()
 
 
 def synthetic_png(pixels: np.ndarray) -> bytes:
@@ -19,5 +20,5 @@ def synthetic_png(pixels: np.ndarray) -> bytes:
 
 
 def is_synthetic(data: bytes) -> bool:
-    """Whether a file carries our mark. Ask before de-identifying it, which removes text chunks."""
-    return data.startswith(_SIGNATURE) and _CHUNK in data[:256]
+    """Whether a file carries our mark."""
+    return data.startswith(SIGNATURE) and MARK in data[:256]
