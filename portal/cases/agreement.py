@@ -10,7 +10,7 @@ from django.db.models import Count, DateField, Q, QuerySet
 from django.db.models.functions import TruncWeek
 
 from federation.models.opinion import Status
-from portal.cases import findings
+from federation.reports import findings
 from portal.cases.models import Case, Kind, Tally
 from portal.hospitals.models import Hospital
 from portal.registry.models import ModelVersion

@@ -18,6 +18,8 @@ from explain.overlays import layer
 from federation.errors import UnreadableImageError
 from federation.imaging.reader import read_image
 from federation.models.opinion import Status
+from federation.reports.dicom import secondary_capture, structured_report
+from federation.reports.report import Report
 from portal.accounts.access import IsClinician, user_of
 from portal.audit.log import record
 from portal.audit.models import Action
@@ -25,9 +27,7 @@ from portal.cases import agreement, edits, inputs, jobs, overlays, pictures, rep
 from portal.cases import serializers as outputs
 from portal.cases.batches import Batch
 from portal.cases.consumers import announce
-from portal.cases.exports.dicom import secondary_capture, structured_report
 from portal.cases.exports.pdf import pdf_report
-from portal.cases.exports.report import Report
 from portal.cases.intake import BurnedInTextError, Order, bytes_of, open_case
 from portal.cases.models import Case, Image, Overlay, Stage
 from portal.cases.worklist import worklist

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from federation.imaging.editing import Box, black_out
+from federation.reports.values import checked
 from portal.cases import jobs, readings, scans
 from portal.cases.judging import judge_now
 from portal.cases.lanes import Lane
@@ -13,7 +14,6 @@ from portal.cases.models import Case, Image, Kind, Origin, Region
 from portal.cases.regions import may_be_marked, new_region, plan_regions
 from portal.cases.retention import empty_journal
 from portal.cases.summaries import summarise
-from portal.cases.values import checked
 from portal.web.errors import ConflictError
 
 

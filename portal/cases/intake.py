@@ -12,6 +12,7 @@ from federation.imaging.editing import Box, black_out
 from federation.imaging.limits import check_file_size
 from federation.imaging.reader import ImageFile, read_image
 from federation.imaging.scan import Scan
+from federation.reports.values import checked
 from portal.accounts.models import User
 from portal.cases import jobs, scans
 from portal.cases.consumers import announce
@@ -20,7 +21,6 @@ from portal.cases.lanes import Lane
 from portal.cases.models import Case, Image, Region
 from portal.cases.regions import plan_regions
 from portal.cases.summaries import summarise
-from portal.cases.values import checked
 from portal.registry.models import ModelVersion, Task
 from portal.web.errors import ConflictError
 

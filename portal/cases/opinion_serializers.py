@@ -6,7 +6,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from federation.models.opinion import Opinion, Status
-from portal.cases import findings
+from federation.reports import findings
 
 
 class FindingSerializer(serializers.Serializer):

@@ -13,7 +13,7 @@ from explain.heatmaps import Heatmap, heatmap
 from explain.methods import Method
 from explain.subject import Subject
 from federation.errors import ConferraError
-from portal.cases import findings
+from federation.reports import findings
 from portal.cases.applicable import methods_for, usual_for
 from portal.cases.consumers import announce
 from portal.cases.models import Case, Overlay, Region, Stage

@@ -7,10 +7,10 @@ from explain.overlays import legend_colours
 from federation.errors import ConferraError
 from federation.imaging.display import render
 from federation.imaging.reader import read_image
-from portal.cases import findings, scans, summaries, values
+from federation.reports import findings, report, values
+from federation.reports.marks import place_of
+from portal.cases import scans, summaries
 from portal.cases.applicable import why_not_all
-from portal.cases.exports import report
-from portal.cases.marks import place_of
 from portal.cases.models import Case, Kind, Origin, Overlay, Region
 from portal.cases.overlays import faithfulness_words, usual_maps
 from portal.cases.pictures import blended

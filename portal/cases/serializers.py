@@ -8,7 +8,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from federation.models.card import RESEARCH_NOTICE
-from portal.cases import applicable, summaries, values
+from federation.reports import values
+from portal.cases import applicable, summaries
 from portal.cases.models import Case, Image, Overlay, Region
 from portal.cases.opinion_serializers import GivenSerializer, MarkSerializer, OpinionSerializer
 from portal.cases.overlays import faithfulness_words

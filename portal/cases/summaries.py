@@ -5,17 +5,13 @@ from collections import Counter
 from federation.models.card import Card
 from federation.models.inference import UNFAMILIAR
 from federation.models.opinion import Opinion, Status
-from portal.cases import findings
-from portal.cases.marks import Mark, marks_of
+from federation.reports import findings, ranking
+from federation.reports.marks import Mark, marks_of
+from federation.reports.values import asked_by
 from portal.cases.models import Case, Kind, Origin, RefusedFile, Region, Urgency
-from portal.cases.values import asked_by
 
 READING = "The model is still reading this case."
-NOT_A_FIELD = "Most of what was found in this image does not look like the cells that the model knows."
-NO_VERDICT = {
-    Kind.SERIES: "No verdict on a series: its slices are only ranked. A low score clears nothing.",
-    Kind.FIELD: "No verdict on a field: its cells are only ranked. A low score clears nothing.",
-}
+NO_VERDICT = {Kind.SERIES: ranking.SERIES_ONLY_RANKED, Kind.FIELD: ranking.FIELD_ONLY_RANKED}
 
 
 def without_verdict(opinion: Opinion, reason: str) -> Opinion:
@@ -38,7 +34,7 @@ def summarise(case: Case) -> None:
     if opinion is None or (case.unread and opinion.status is Status.DECLINED):
         opinion = Opinion(status=Status.UNCERTAIN, reason=READING)
     elif case.kind == Kind.FIELD and opinion.probabilities and _is_mostly_declined(case):
-        opinion = Opinion(status=Status.DECLINED, reason=NOT_A_FIELD)
+        opinion = Opinion(status=Status.DECLINED, reason=ranking.NOT_A_FIELD)
     elif case.is_ranked:
         opinion = without_verdict(opinion, NO_VERDICT[Kind(case.kind)])
     case.opinion_fields = opinion.model_dump(mode="json")
@@ -60,8 +56,8 @@ def compare_with_diagnosis(case: Case) -> None:
 
 
 def _is_mostly_declined(case: Case) -> bool:
-    """A photo breaks into dozens of patches, and one of them may pass for a cell."""
-    return 2 * case.regions.filter(opinion_fields__status=Status.DECLINED).count() > case.regions.count()
+    declined = case.regions.filter(opinion_fields__status=Status.DECLINED)
+    return ranking.is_no_field(declined.count(), case.regions.count())
 
 
 def _urgency(case: Case, opinion: Opinion) -> Urgency:
@@ -100,7 +96,7 @@ def explained_label(case: Case, region: Region) -> str | None:
     if opinion is None or opinion.probabilities is None:
         return None
     if case.kind == Kind.SERIES and region.origin == Origin.WHOLE:
-        return max(case.task.spec.abnormal, key=opinion.probabilities.__getitem__)
+        return ranking.why_it_ranks(case.task.spec, opinion.probabilities)
     return opinion.explained_label
 
 
@@ -133,13 +129,13 @@ def caveats(case: Case) -> list[str]:
     if not case.is_ranked and case.lead.origin == Origin.MARKED:
         sentences.append("Only the marked region was read.")
     if case.opinion.boxes and case.opinion.label not in (None, *case.task.spec.abnormal):
-        sentences.append("The image as a whole scores low, yet the model drew a box. Look at it.")
+        sentences.append(ranking.LOW_SCORE_WITH_BOX)
     if case.kind == Kind.IMAGE and _refused(case):
         sentences.append("Only this slice was read. Refused files of the same upload may be other slices.")
     if case.images.filter(times_blacked_out__gt=0).exists():
         sentences.append("Parts were blacked out, and the model did not see them.")
     if case.is_ranked and len(case.values) < len(asked_by(case.plan)):
-        sentences.append("Clinical variables are missing, so the scores may be far off.")
+        sentences.append(ranking.VARIABLES_MISSING)
     if case.task.live_for(case.hospital) != case.version:
         sentences.append("This model version is no longer the live one.")
     return sentences

@@ -11,13 +11,14 @@ from federation.imaging.limits import MAX_FILE_BYTES
 from federation.imaging.zips import MAX_FILES, MAX_UNPACKED_BYTES
 from federation.methods import StrategyName
 from federation.models.card import RESEARCH_NOTICE
+from federation.reports import values
+from federation.reports.marks import MARKS_EXPLAINED
 from portal.accounts.access import for_roles, user_of
 from portal.accounts.models import Role
 from portal.audit.log import record
 from portal.audit.models import Action
-from portal.cases import agreement, applicable, samples, values
+from portal.cases import agreement, applicable, samples
 from portal.cases.intake import MAX_REGIONS
-from portal.cases.marks import MARKS_EXPLAINED
 from portal.cases.models import Case
 from portal.cases.pictures import png_response
 from portal.cases.regions import may_be_marked

@@ -24,9 +24,9 @@ from federation.imaging.reader import read_image
 from federation.imaging.scan import Scan
 from federation.models.inference import Model, Reading
 from federation.models.opinion import Opinion, Status
-from portal.cases import findings, values
+from federation.reports import findings, values
+from federation.reports.marks import marks_of, outlined
 from portal.cases.applicable import unavailable
-from portal.cases.marks import marks_of, outlined
 from portal.cases.subjects import overlaid, subject_for
 from portal.console.outputs import PngNames
 

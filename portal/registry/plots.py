@@ -14,7 +14,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
 from federation.evaluation.histogram import Histogram, Points
-from portal.cases.exports.lettering import printable
+from federation.reports.lettering import printable
 
 #: Inches. On a phone one plot fills the width, and its lettering is then about the page's size.
 SIZE = (3.2, 3.2)

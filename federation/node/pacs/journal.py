@@ -68,7 +68,7 @@ def note(topic: str, words: str) -> None:
 
 
 def events() -> list[Event]:
-    """The latest of each `Topic`, and of each task's model. The receiver's comes first, and is never absent."""
+    """The latest of each `Topic`, and of each task's model. The receiver's always comes first."""
     with _database() as database:
         rows = database.execute("SELECT * FROM events ORDER BY topic").fetchall()
     latest = {topic: Event(topic, _local(when), words) for topic, when, words in rows}

@@ -1,1 +1,1 @@
-"""A case as files to take away. Plain functions of a Report; nothing here imports Django."""
+"""A case as a PDF. Its words and pictures come from `federation.reports`."""

@@ -14,7 +14,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Paragraph, SimpleDocTemplate, Table
 
 from federation.models.card import RESEARCH_NOTICE
-from portal.cases.exports import lettering
+from federation.reports import lettering
 
 registerFont(TTFont("DejaVu", str(lettering.REGULAR)))
 registerFont(TTFont("DejaVu-Bold", str(lettering.BOLD)))

@@ -9,9 +9,10 @@ from reportlab.lib.colors import HexColor
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, Image, Spacer
 
-from portal.cases.exports import lettering, paper, wording
-from portal.cases.exports.panels import Panel, panel_count, panels
-from portal.cases.exports.report import Report
+from federation.reports import lettering, wording
+from federation.reports.panels import Panel, panel_count, panels
+from federation.reports.report import Report
+from portal.cases.exports import paper
 
 _GAP = 12
 _PIXELS_PER_POINT = 3

@@ -9,8 +9,9 @@ from reportlab.lib.utils import ImageReader
 from reportlab.platypus import Flowable, Image, Spacer
 
 from federation.models.card import RESEARCH_NOTICE
+from federation.reports import lettering
 from portal.accounts.models import User
-from portal.cases.exports import lettering, paper
+from portal.cases.exports import paper
 from portal.registry.evidence.blocks import Block, Facts, Plot, Plots, Section, Table, Text
 from portal.registry.evidence.overall import each_finding
 from portal.registry.evidence.report import sections_of

@@ -13,8 +13,8 @@ from federation.errors import ConferraError
 from federation.imaging.editing import Box
 from federation.models.network import Network
 from federation.models.opinion import FoundBox, Opinion
+from federation.reports.marks import marks_of
 from portal.cases import jobs
-from portal.cases.marks import marks_of
 from portal.cases.models import Case, Overlay, Urgency
 from portal.cases.summaries import caveats, summarise
 from portal.registry import versions

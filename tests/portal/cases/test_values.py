@@ -4,9 +4,9 @@ import math
 import pytest
 
 from federation.methods import Reads
+from federation.reports.values import Given
 from portal.audit.models import Entry
 from portal.cases.models import Case, Overlay
-from portal.cases.values import Given
 from tests.portal.cases import kinds
 from tests.portal.cases.uploads import drawn
 

@@ -8,10 +8,10 @@ import pytest
 
 from federation.models.card import RESEARCH_NOTICE
 from federation.models.opinion import Status
-from portal.cases.exports.report import Overlay, Ranked, Report
-from portal.cases.findings import Call
-from portal.cases.marks import Mark
-from portal.cases.values import Given
+from federation.reports.findings import Call
+from federation.reports.marks import Mark
+from federation.reports.report import Overlay, Ranked, Report
+from federation.reports.values import Given
 
 
 @pytest.fixture

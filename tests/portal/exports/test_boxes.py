@@ -1,7 +1,7 @@
 import numpy as np
 
-from portal.cases.exports.dicom import structured_report
-from portal.cases.exports.panels import panels
+from federation.reports.dicom import structured_report
+from federation.reports.panels import panels
 from tests.dicom_files import make_dicom
 from tests.portal.exports.test_dicom import IDENTITY, original, read, texts
 

@@ -11,7 +11,7 @@ from federation.imaging.display import to_png
 from federation.imaging.reader import read_image
 from federation.models.card import RESEARCH_NOTICE
 from federation.models.opinion import Status
-from portal.cases.exports.dicom import secondary_capture, structured_report
+from federation.reports.dicom import secondary_capture, structured_report
 from tests.dicom_files import make_dicom
 
 both_exports = pytest.mark.parametrize("export", [structured_report, secondary_capture])

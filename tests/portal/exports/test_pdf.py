@@ -8,7 +8,7 @@ import pytest
 
 from federation.models.card import RESEARCH_NOTICE
 from federation.models.opinion import Status
-from portal.cases.exports.lettering import CODES_EXPLAINED
+from federation.reports.lettering import CODES_EXPLAINED
 from portal.cases.exports.pdf import pdf_report
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext (poppler-utils) is absent")

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from portal.cases.exports import lettering, wording
+from federation.reports import lettering, wording
 
 
 @pytest.mark.parametrize(

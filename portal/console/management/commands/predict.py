@@ -73,7 +73,7 @@ class Command(BaseCommand):
         written = _one_patients(options["variable"], files)
 
         from federation.models.inference import Model
-        from portal.cases.values import checked
+        from federation.reports.values import checked
         from portal.console.prediction import Predictor, as_text
 
         if (found := models_in(options["model"])) and options["model"] not in found:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from federation.models.opinion import Status
-from portal.cases.findings import Call
-from portal.cases.marks import Mark
-from portal.cases.values import Given
+from federation.reports.findings import Call
+from federation.reports.marks import Mark
+from federation.reports.values import Given
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

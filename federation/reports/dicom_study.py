@@ -14,7 +14,7 @@ from federation.errors import ConferraError
 from federation.imaging.dicom_parsing import has_dicom_prefix, parse, starts_with_dicom_element
 from federation.imaging.dicom_tags import FrameTags
 from federation.imaging.reader import read_image
-from portal.cases.exports.report import Report
+from federation.reports.report import Report
 
 _NAMESPACE = uuid.UUID("5b0f6f0e-7c0b-4f5e-9d53-2f6c1f0a8e41")
 #: What an archive matches on, and shows in its list of studies.

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib
-from reportlab.pdfbase.ttfonts import TTFontFile
+from matplotlib.ft2font import FT2Font
 
 REGULAR = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 BOLD = REGULAR.with_name("DejaVuSans-Bold.ttf")
@@ -35,6 +35,6 @@ def _can_print(char: str) -> bool:
 
 @cache
 def _code_points() -> frozenset[int]:
-    regular, bold = (TTFontFile(str(path)).charToGlyph for path in (REGULAR, BOLD))
+    regular, bold = (FT2Font(str(path)).get_charmap() for path in (REGULAR, BOLD))
     # reportlab maps glyphs back to text in 16 bits, so copying a higher character gives a wrong one.
     return frozenset(point for point in regular.keys() & bold.keys() if point <= 0xFFFF)

@@ -4,9 +4,9 @@ import re
 
 from federation.models.card import RESEARCH_NOTICE
 from federation.models.opinion import Status
-from portal.cases.exports.report import Ranked, Report
-from portal.cases.marks import MARKS_EXPLAINED
-from portal.cases.values import CONTRIBUTIONS_EXPLAINED
+from federation.reports.marks import MARKS_EXPLAINED
+from federation.reports.report import Ranked, Report
+from federation.reports.values import CONTRIBUTIONS_EXPLAINED
 
 SYNTHETIC_NOTICE = "Synthetic: made with drawn images for a demonstration. It says nothing about a patient."
 UNVERIFIED = "Preliminary and unverified."

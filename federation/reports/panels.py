@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageColor
 
-from portal.cases.exports.report import Overlay, Report
-from portal.cases.marks import outlined
+from federation.reports.marks import outlined
+from federation.reports.report import Overlay, Report
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from portal.cases.exports import lettering, wording
-from portal.cases.exports.panels import Panel, panel_count, panels
-from portal.cases.exports.report import Report
+from federation.reports import lettering, wording
+from federation.reports.panels import Panel, panel_count, panels
+from federation.reports.report import Report
 
 _SIDE = 640
 _GAP = 16

@@ -11,11 +11,11 @@ from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from portal.cases.exports import wording
-from portal.cases.exports.dicom_content import PRIVATE_SCHEME, content_tree, plain
-from portal.cases.exports.dicom_study import Source, Study, stable_uid, study_for
-from portal.cases.exports.report import Report
-from portal.cases.exports.sheet import sheet
+from federation.reports import wording
+from federation.reports.dicom_content import PRIVATE_SCHEME, content_tree, plain
+from federation.reports.dicom_study import Source, Study, stable_uid, study_for
+from federation.reports.report import Report
+from federation.reports.sheet import sheet
 
 _UTF_8 = "ISO_IR 192"
 #: High, so that viewers list these after the study's own series.

@@ -15,11 +15,11 @@ from highdicom.sr import (
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from portal.cases.exports import wording
-from portal.cases.exports.dicom_study import Source
-from portal.cases.exports.report import Ranked, Report
-from portal.cases.findings import Call
-from portal.cases.marks import MARKS_EXPLAINED, Mark
+from federation.reports import wording
+from federation.reports.dicom_study import Source
+from federation.reports.findings import Call
+from federation.reports.marks import MARKS_EXPLAINED, Mark
+from federation.reports.report import Ranked, Report
 
 #: For what the standard has no code for. PS3.16 keeps designators that start with 99 for private use.
 PRIVATE_SCHEME = "99CONFERRA"
