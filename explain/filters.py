@@ -1,5 +1,7 @@
 """Smoothing, for images and for maps alike: the last two dimensions are H x W."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
@@ -24,6 +26,7 @@ def legible(attributions: Tensor, deviation: float = SPOT) -> Tensor:
     return (spots / cap).tanh() if cap > 0 else spots
 
 
+@lru_cache(maxsize=16)
 def _gaussians(length: int, deviation: float) -> Tensor:
     places = torch.arange(length) / length
     deviations = (places[:, None] - places).abs() / deviation

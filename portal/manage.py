@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 
 from federation.errors import ConferraError
-from federation.startup import spare_the_collector
+from federation.startup import tune_process
 
 USAGE = """usage: conferra COMMAND [--help]
 
@@ -30,7 +30,7 @@ def main() -> None:
         return
     if find_spec("django") is None:
         sys.exit('This is the node\'s install. For the portal, run: pip install ".[portal]"')
-    spare_the_collector()
+    tune_process()
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"

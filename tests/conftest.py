@@ -1,9 +1,10 @@
 import gc
 import os
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from federation.data.synthetic import write_synthetic_set
@@ -13,9 +14,14 @@ from federation.node.samples import read_folder
 from federation.plan import RunPlan
 from federation.progress import no_progress
 from federation.simulation import Simulation, share_out
+from federation.startup import tune_process
 
+tune_process()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+#: The short files come last, so that no worker is left with a long one after the others have finished.
+LONGEST_FIRST = ("demo", "tests/faults", "tests/e2e", "tests/portal/runs", "tests/federation/strategies", "")
 
 
 def pytest_collection_finish():
@@ -29,11 +35,23 @@ def pytest_addoption(parser):
     parser.addoption("--fault-seed", type=int, default=0, help="chooses where the faults land")
 
 
-@pytest.hookimpl(tryfirst=True)
+def group_of(item):
+    """A worker takes whole files, and all that shares a running portal, so that each is set up once."""
+    if "demo" in item.fixturenames:
+        return "demo"
+    return "tests/e2e/access" if item.nodeid.startswith("tests/e2e/access/") else item.nodeid.split("::")[0]
+
+
+def place_in_queue(item):
+    return next(place for place, start in enumerate(LONGEST_FIRST) if group_of(item).startswith(start))
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes whole files, and everything that shares the demo, so that each is set up once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else item.location[0]))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    yield
+    items.sort(key=place_in_queue)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,34 +72,44 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def synthetic_folder(tmp_path_factory):
-    """A folder of 120 drawn training images for a task."""
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` is a path that `make(path)` has filled, in whichever worker asked first."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "made-once"
 
-    @cache
-    def folder(task_name):
-        path = tmp_path_factory.mktemp("synthetic") / task_name
-        write_synthetic_set(built_in_task(task_name), path, images=120, seed=1)
+    def made(name, make):
+        (path := shared / name).parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            if not (done := Path(f"{path}.done")).exists():
+                make(path)
+                done.touch()
         return path
 
-    return folder
+    return made
 
 
 @pytest.fixture(scope="session")
-def feature_cache(tmp_path_factory):
-    return Cache(tmp_path_factory.mktemp("cache") / "cache.sqlite3")
+def synthetic_folder(made_once):
+    """A folder of 120 drawn training images for a task."""
+    return lambda task_name: made_once(
+        f"synthetic/{task_name}", partial(write_synthetic_set, built_in_task(task_name), images=120, seed=1)
+    )
 
 
 @pytest.fixture(scope="session")
-def synthetic_model(synthetic_folder, feature_cache, tmp_path_factory):
+def feature_cache(made_once):
+    return Cache(made_once("cache.sqlite3", Cache))
+
+
+@pytest.fixture(scope="session")
+def synthetic_model(synthetic_folder, feature_cache, made_once):
     """The folder of an analytic model version, trained once on drawn images."""
 
-    @cache
-    def train(task_name="xray-pneumonia", architecture="mobilenet"):
+    def train(task_name, architecture, folder):
         plan = RunPlan(task=built_in_task(task_name), architecture=architecture)
         samples = read_folder(synthetic_folder(task_name), plan.task, feature_cache, no_progress).samples
-        bundle = Simulation(plan, feature_cache).train(share_out(samples, 3, skew=None, seed=0))
-        folder = tmp_path_factory.mktemp("model")
-        bundle.save(folder)
-        return folder
+        Simulation(plan, feature_cache).train(share_out(samples, 3, skew=None, seed=0)).save(folder)
 
-    return train
+    return lambda task_name="xray-pneumonia", architecture="mobilenet": made_once(
+        f"models/{task_name}-{architecture}", partial(train, task_name, architecture)
+    )

@@ -7,7 +7,7 @@ import sys
 
 from federation.errors import ConferraError
 from federation.node.commands import membership, permissions
-from federation.startup import spare_the_collector
+from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ COMMANDS = (
 
 
 def main() -> None:
-    spare_the_collector()
+    tune_process()
     options = _parser().parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("federation").setLevel(logging.INFO)

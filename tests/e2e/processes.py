@@ -19,10 +19,12 @@ NODE = [sys.executable, "-m", "federation.node"]
 
 
 def wait_for(condition, seconds=180, describe=lambda: ""):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting. {describe()}"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Gave up waiting. {describe()}"
+        # Each look can cost the portal time that the work could use.
+        time.sleep(min(0.03 + waited / 8, 0.3))
     return result
 
 

@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from django.test import Client
@@ -16,6 +17,9 @@ from federation.privacy.ledger import Ledger
 from federation.progress import no_progress
 from portal.hospitals.nodes import issue_join_code
 from portal.runs.models import Assignment
+
+#: Building a network takes longer than most answers do.
+_pretrained = {}
 
 
 class ProtocolNode:
@@ -45,16 +49,18 @@ class ProtocolNode:
         awaited = self.client.get("/node/work").json()["work"]
         return protocol.Work.model_validate(awaited[0]) if awaited else None
 
-    def compute(self):
+    def compute(self, work=None):
         """The tensors and figures of an honest answer."""
-        work = self.work
+        work = work or self.work
         phase = Assignment.objects.get(id=work.assignment).phase
 
         def backbone(name, digest):
-            tensors = read_tensors(phase.run.backbone_file(digest))
-            return GlobalBackbone.of(
-                work.plan, name, tensors, digest if digest == work.pretrained[name] else None
-            )
+            file = phase.run.backbone_file(digest)
+            if digest != work.pretrained[name]:
+                return GlobalBackbone.of(work.plan, name, read_tensors(file), None)
+            if (key := (digest, work.plan.pixels)) not in _pretrained:
+                _pretrained[key] = GlobalBackbone.of(work.plan, name, read_tensors(file), digest)
+            return replace(_pretrained[key], known={})
 
         here = Premises(
             work.plan,
@@ -72,10 +78,10 @@ class ProtocolNode:
         headers = {protocol.DIGEST_HEADER: digest or digest_of(data), protocol.FIGURES_HEADER: figures or ""}
         return self.client.put(f"/node/assignments/{assignment}/update", data, headers=headers)
 
-    def answer(self):
-        assignment = self.work.assignment
+    def answer(self, work=None):
+        assignment = (work := work or self.work).assignment
         try:
-            tensors, figures = self.compute()
+            tensors, figures = self.compute(work)
         except protocol.RefusalError as error:
             response = self.post(f"assignments/{assignment}/failure", problem=error.problem)
         else:

@@ -124,6 +124,8 @@ def test_the_centre_is_chosen_among_the_runs_hospitals(pages_as, admin, nodes):
     *members, outsider = Hospital.objects.order_by("id").values_list("id", flat=True)
     form = QUICK | {
         "strategy": "hflm",
+        "architecture": "mobilenet",
+        "pixels": "",
         "hospitals": members,
         "local_architectures": ["edge"],
         "neighbours": 9,

@@ -5,7 +5,6 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from federation.home import home
-from portal.console.backups.restoring import restore_backup
 
 
 class Command(BaseCommand):
@@ -16,5 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path, metavar="FILE", help="a zip that `conferra backup` wrote")
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
+        from portal.console.backups.restoring import restore_backup
+
         created = restore_backup(file)
         print(f"{home()} now holds the portal as it was at {created}. `conferra serve` starts it.")
