@@ -125,9 +125,7 @@ class Problem(StrEnum):
     NO_IMAGES = "The node found no usable images. Its operator can see why with conferra-node status."
     IMAGES_CHANGED = "Images were removed or relabelled at the node during the run."
     OUT_OF_MEMORY = "The node ran out of memory."
-    NEEDS_CONSENT = (
-        "Its operator has not agreed to unmasked updates (conferra-node allow --task TASK --unmasked)."
-    )
+    NEEDS_CONSENT = "Its operator has not agreed to unmasked updates."
     DECLINED = "Its operator has refused this run."
     ONLY_PRIVATE = "Its operator allows only runs with differential privacy."
     OVER_BUDGET = "The run would exceed the node's privacy budget. Its operator can raise that."

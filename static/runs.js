@@ -15,6 +15,7 @@ function show() {
     offer(select, allowed);
     select.options[0].text = `default (${allowed[0]})`;
   }
+  for (const counts of document.querySelectorAll("[data-task]")) counts.hidden = counts.dataset.task !== task.value;
   rounds.placeholder = method.rounds;
   for (const part of document.querySelectorAll("[data-strategies]")) {
     part.hidden = !part.dataset.strategies.split(" ").includes(strategy.value);

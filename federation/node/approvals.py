@@ -30,7 +30,7 @@ class KnownRun:
     key: str
     run: int
     plan: RunPlan
-    #: The bytes of one update, for the phases whose size follows from the plan.
+    #: The numbers in one update, for the phases whose size follows from the plan.
     sizes: dict[str, int]
     seen: datetime
     #: As the worker last heard from the hub.

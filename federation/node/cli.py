@@ -6,7 +6,7 @@ import signal
 import sys
 
 from federation.errors import ConferraError
-from federation.node.commands import membership, permissions
+from federation.node.commands import membership, permissions, runs
 from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 COMMANDS = (
     membership,
     permissions,
+    runs,
 )
 
 

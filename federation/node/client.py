@@ -15,8 +15,9 @@ from federation.data.tasks import Task
 from federation.errors import ConferraError
 from federation.home import home, replacing
 from federation.methods import ArchitectureName
+from federation.node.sent import SentLog
 from federation.node.state import NodeState
-from federation.protocol import Digest, Enrolment, Failure, Heartbeat, Problem, Work
+from federation.protocol import Agenda, Digest, Enrolment, Failure, Heartbeat, Problem, Work
 
 _VERSION_NAME: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")])
 
@@ -34,8 +35,10 @@ class ShutOutError(ConferraError):
 
 
 class Hub:
+    """Whatever a call carries is put in the log first. `_open` logs those that carry nothing."""
+
     def __init__(self, state: NodeState) -> None:
-        self.url = state.url
+        self.url, self.log = state.url, SentLog(state.url)
         self.headers = {
             "Authorization": f"Bearer {state.credential}",
             protocol.VERSION_HEADER: protocol.VERSION,
@@ -51,19 +54,18 @@ class Hub:
         )
 
     def enrol(self, enrolment: Enrolment) -> str:
+        self.log.enrolment(enrolment)
         return self._call("POST", "enrol", content=enrolment.model_dump_json())["hospital"]
 
-    def task(self, name: str) -> Task:
-        tasks = self._call("GET", "tasks")
-        if name not in tasks:
-            raise ConferraError(f"The hub has no task {name!r}. It has: {', '.join(tasks)}.")
-        return Task.model_validate(tasks[name])
+    def tasks(self) -> dict[str, Task]:
+        return {name: Task.model_validate(fields) for name, fields in self._call("GET", "tasks").items()}
 
     def heartbeat(self, heartbeat: Heartbeat) -> None:
+        self.log.heartbeat(heartbeat)
         self._call("POST", "heartbeat", content=heartbeat.model_dump_json())
 
-    def work(self) -> list[Work]:
-        return [Work.model_validate(fields) for fields in self._call("GET", "work")["work"]]
+    def agenda(self) -> Agenda:
+        return Agenda.model_validate(self._call("GET", "work"))
 
     def download(self, work: Work, part: str, digest: str, target: Path) -> None:
         with self._open("GET", f"assignments/{work.assignment}/{part}") as response:
@@ -97,10 +99,12 @@ class Hub:
         with update.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             file.seek(0)
+            self.log.update(work, update, digest, figures)
             headers = {protocol.DIGEST_HEADER: digest, protocol.FIGURES_HEADER: figures}
             self._call("PUT", f"assignments/{work.assignment}/update", content=file, headers=headers)
 
     def report_failure(self, work: Work, problem: Problem) -> None:
+        self.log.failure(work, problem)
         self._call(
             "POST",
             f"assignments/{work.assignment}/failure",
@@ -114,6 +118,8 @@ class Hub:
 
     @contextmanager
     def _open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        if "content" not in options:
+            self.log.request(path)
         try:
             with self._http.stream(method, path, **options) as response:
                 self._check(response)

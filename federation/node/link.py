@@ -37,10 +37,8 @@ class Link:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._activity = activity.Activity(running=True, doing="Starting")
-        self._closed, self._publishing = (
-            threading.Event(),
-            threading.Thread(target=self._publish, daemon=True),
-        )
+        self._closed = threading.Event()
+        self._publishing = threading.Thread(target=self._publish, daemon=True)
         self._last: Heartbeat | None = None
         #: Set whenever there is a reason to ask the hub for work.
         self.news = threading.Event()
@@ -103,6 +101,7 @@ class Link:
             while not self._closed.is_set():
                 heartbeat = self._heartbeat(ledger)
                 if heartbeat != sent or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
+                    hub.log.heartbeat(heartbeat)
                     socket.send(heartbeat.model_dump_json())
                     sent, sent_at = heartbeat, time.monotonic()
                 with suppress(TimeoutError):

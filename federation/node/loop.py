@@ -2,44 +2,65 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from federation.errors import ConferraError
 from federation.home import home, is_disk_full, remove, write_whole
-from federation.messages import digest_of, encode, read_tensors
+from federation.messages import Tensors, encode, read_tensors
 from federation.methods import ArchitectureName
+from federation.node import approvals, definitions
+from federation.node.approvals import Standing
 from federation.node.cache import Cache
 from federation.node.client import Hub, HubUnreachableError, ShutOutError, WorkRefusedError
 from federation.node.keep import Keep
 from federation.node.link import Link
+from federation.node.outflows import phases_of
 from federation.node.participant import Participant, Premises, read_request
-from federation.node.samples import Sample, TrainingSet, read_folder
+from federation.node.run_images import RunImages
+from federation.node.samples import Sample
 from federation.node.sent import Contents
 from federation.node.site import GlobalBackbone
-from federation.node.state import NodeState, open_ledger, report_file
+from federation.node.sizes import sizes_of
+from federation.node.state import NodeState, open_ledger
 from federation.privacy.identity import Identity
-from federation.progress import Progress
-from federation.protocol import Problem, RefusalError, Work
+from federation.protocol import Agenda, Problem, RefusalError, Work
 from federation.strategies.catalogue import PHASES
 
 logger = logging.getLogger(__name__)
 
 #: Catches any nudge that a socket lost.
 SLOW_POLL_SECONDS = 30
+#: An admin may have changed a task's protocol.
+TASKS_SECONDS = 300
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 2
 
 
+class _ConsentEndedError(WorkRefusedError):
+    """The operator's mind changed while the work was under way."""
+
+
+@dataclass(frozen=True)
+class _Begun:
+    """What a run has at this node."""
+
+    images: RunImages
+    keep: Keep
+
+
 class WorkLoop:
-    def __init__(self, hub: Hub, link: Link) -> None:
+    def __init__(self, hub: Hub, link: Link, identity: Identity) -> None:
         self._hub, self._link = hub, link
         self._cache = Cache(home("node") / "cache.sqlite3")
-        self._participant = Participant(Identity(NodeState.load().secret), open_ledger())
-        self._training_sets: dict[int, TrainingSet] = {}
+        self._participant = Participant(identity, open_ledger())
+        #: Both by `approvals.key_of`.
+        self._begun: dict[str, _Begun] = {}
+        self._announced: set[str] = set()
         self._backbones: dict[tuple[int, str], GlobalBackbone] = {}
+        self._tasks_due = 0.0
         self._outbox = home("node", "outbox")
 
     def run(self) -> None:
@@ -63,6 +84,7 @@ class WorkLoop:
                     raise
                 if reason != trouble:
                     logger.warning("%s Trying again.", trouble := reason)
+                self._link.note(trouble=reason)
                 time.sleep(retry_seconds)
                 retry_seconds = min(2 * retry_seconds, LONGEST_RETRY_SECONDS)
                 continue
@@ -71,16 +93,39 @@ class WorkLoop:
                 trouble, retry_seconds = "", FIRST_RETRY_SECONDS
             if not busy:
                 self._link.report("")
+                self._link.note()
                 self._link.news.wait(SLOW_POLL_SECONDS)
 
+    def _hear(self, state: NodeState) -> Agenda:
+        agenda = self._hub.agenda()
+        active = {approvals.key_of(state, run): run for run in (*agenda.runs, *agenda.work)}
+        approvals.note(state, list(active.values()), sizes_of)
+        for key, run in active.items():
+            if key not in self._announced and approvals.standing_of(state, run) is Standing.WAITING:
+                logger.warning("Run %s waits for approval. See: conferra-node approve %s", run.run, run.run)
+        self._announced = set(active)
+        self._begun = {key: begun for key, begun in self._begun.items() if key in active}
+        return agenda
+
     def _work_once(self) -> bool:
-        awaited = self._hub.work()
+        if time.monotonic() > self._tasks_due:
+            definitions.remember(self._hub.tasks().values())
+            self._tasks_due = time.monotonic() + TASKS_SECONDS
+        awaited = self._hear(state := NodeState.load()).work
         self._empty_outbox(keep={str(work.assignment) for work in awaited})
-        work = next((work for work in awaited if not work.paused), None)
-        if work is None:
-            return False
+        for work in awaited:
+            if not work.paused and (standing := approvals.standing_of(state, work)) is not Standing.WAITING:
+                self._attempt(work, state, standing)
+                return True
+        return False
+
+    def _attempt(self, work: Work, state: NodeState, standing: Standing) -> None:
+        self._link.note(work.run)
         try:
-            self._do(work)
+            _check_wanted(work, state, standing)
+            self._do(work, state, standing)
+        except _ConsentEndedError as error:
+            logger.info("Run %s: %s", work.run, error)
         except (HubUnreachableError, ShutOutError):
             raise
         except WorkRefusedError as error:
@@ -96,19 +141,28 @@ class WorkLoop:
             logger.exception("Run %s, %s failed.", work.run, work.phase)
             out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
             self._hub.report_failure(work, Problem.OUT_OF_MEMORY if out_of_memory else Problem.INTERNAL)
-        return True
 
     def _empty_outbox(self, keep: Collection[str] = ()) -> None:
         for stored in self._outbox.iterdir():
             if stored.stem not in keep:
                 stored.unlink()
 
-    def _do(self, work: Work) -> None:
+    def _do(self, work: Work, state: NodeState, standing: Standing) -> None:
         update = self._outbox / f"{work.assignment}.update"
-        figures = update.with_suffix(".figures")
+        figures, begun = update.with_suffix(".figures"), self._begin(work, state)
         # A retry, even after a restart, sends the stored bytes and never a second computation.
-        if not update.exists():
-            self._compute(work, update, figures)
+        if not (update.exists() and Contents.file_beside(update).exists()):
+            try:
+                self._compute(work, state, standing, begun, update)
+            except Exception as error:
+                # A withdrawal takes pictures from under a computation, which then fails in any way.
+                if begun.images.drop_withdrawn():
+                    self._backbones = {}
+                    raise _withdrawn() from error
+                raise
+        elif begun.images.has_lost_any():
+            raise _withdrawn()
+        _check_consent_holds(work, NodeState.load(), standing)
         self._link.report("Sending the update")
         self._hub.send_update(work, update, figures.read_text())
         logger.info(
@@ -119,76 +173,56 @@ class WorkLoop:
             f"{update.stat().st_size:,}",
         )
 
-    def _compute(self, work: Work, update_file: Path, figures_file: Path) -> None:
+    def _compute(self, work: Work, state: NodeState, standing: Standing, begun: _Begun, file: Path) -> None:
+        task, unmasked = work.plan.task.name, {}
+
         def progress(activity: str, done: int, total: int) -> None:
             self._link.report(activity, done, total)
             if self._link.news.is_set():
                 self._link.news.clear()
+                _check_consent_holds(work, now := NodeState.load(), standing)
                 # An outage is no reason to stop; only the hub's word is.
                 with suppress(HubUnreachableError):
-                    if all(other.assignment != work.assignment for other in self._hub.work()):
+                    if all(other.assignment != work.assignment for other in self._hear(now).work):
                         raise WorkRefusedError("The work was withdrawn.")
 
-        def samples() -> list[Sample]:
-            if work.run not in self._training_sets:
-                self._training_sets = {work.run: self._read_folder(work, progress)}
-            return self._training_sets[work.run].samples
+        def witness(samples: Sequence[Sample], update: Tensors) -> None:
+            begun.images.record_use(samples)
+            unmasked.update(_shapes(update))
 
-        request_file = update_file.with_suffix(".request")
+        request_file = file.with_suffix(".request")
         self._hub.download(work, "request", work.request, request_file)
         call, question = read_request(request_file, work.phase)
         progress(PHASES[work.phase].activity, 0, 1)
-        permissions = NodeState.load().permissions_for(work.plan.task.name)
+        permissions = state.permissions_for(task)
+        if standing is Standing.APPROVED:
+            permissions = permissions.model_copy(update={"unmasked": True})
         here = Premises(
             work.plan,
             permissions,
-            samples,
+            lambda: begun.images.samples(state.folders.get(task), progress),
             lambda: self._backbone(work, work.plan.architecture, work.backbone),
             self._cache,
             progress,
-            self._keep(work),
+            begun.keep,
             lambda name: self._backbone(work, name, work.pretrained[name]),
+            witness,
         )
         tensors, figures = self._participant.answer(call, question, here)
-        write_whole(figures_file, figures.model_dump_json().encode() if figures else b"")
-        contents = Contents(
-            stage=call.stage, tensors={name: list(each.shape) for name, each in tensors.items()}
-        )
-        write_whole(Contents.file_beside(update_file), contents.model_dump_json().encode())
-        write_whole(update_file, encode(tensors))
+        contents = Contents(stage=call.stage, tensors=unmasked or _shapes(tensors))
+        write_whole(file.with_suffix(".figures"), figures.model_dump_json().encode() if figures else b"")
+        write_whole(Contents.file_beside(file), contents.model_dump_json().encode())
+        write_whole(file, encode(tensors))
 
-    def _read_folder(self, work: Work, progress: Progress) -> TrainingSet:
-        task = work.plan.task
-        folder = NodeState.load().folders.get(task.name)
-        if folder is None:
-            raise RefusalError(
-                Problem.TASK_NOT_SERVED, f"Run: conferra-node add-task --task {task.name} --data DIR"
-            )
-        try:
-            archive = read_folder(folder, task, self._cache, progress)
-        except (WorkRefusedError, ShutOutError):
-            raise
-        except ConferraError as error:
-            write_whole(report_file(task.name), f"{error}\n".encode(errors="replace"))
-            raise RefusalError(Problem.NO_IMAGES, Problem.NO_IMAGES) from error
-        write_whole(report_file(task.name), archive.report().encode(errors="replace"))
-        if archive.skipped:
-            logger.warning("%s files were skipped; `conferra-node status` lists them.", len(archive.skipped))
-        if archive.notes:
-            logger.warning(
-                "%s values or box files are unreadable; `conferra-node status` lists them.",
-                len(archive.notes),
-            )
-        return archive
-
-    def _keep(self, work: Work) -> Keep:
-        """A task has one run at a time, so what its earlier runs kept is spent."""
-        runs = home("node", "keep", work.plan.task.name)
-        # A run's number means something only to the hub that gave it.
-        folder = runs / f"{work.run}-{digest_of(NodeState.load().credential.encode())[:12]}"
-        for earlier in set(runs.iterdir()) - {folder}:
-            remove(earlier)
-        return Keep(folder)
+    def _begin(self, work: Work, state: NodeState) -> _Begun:
+        if (key := approvals.key_of(state, work)) not in self._begun:
+            # A task has one run at a time, so what its earlier runs kept is spent.
+            runs = home("node", "keep", work.plan.task.name)
+            folder = runs / f"{work.run}-{state.hub_key}"
+            for earlier in set(runs.iterdir()) - {folder}:
+                remove(earlier)
+            self._begun[key] = _Begun(RunImages(work, state.url), Keep(folder))
+        return self._begun[key]
 
     def _backbone(self, work: Work, name: ArchitectureName, digest: str) -> GlobalBackbone:
         is_pretrained = digest == work.pretrained[name]
@@ -209,3 +243,28 @@ class WorkLoop:
                 work.plan, name, read_tensors(file), digest if is_pretrained else None
             )
         return self._backbones[work.run, digest]
+
+
+def _check_wanted(work: Work, state: NodeState, standing: Standing) -> None:
+    task = work.plan.task.name
+    if task not in state.tasks:
+        raise RefusalError(Problem.TASK_NOT_SERVED, f"Run: conferra-node add-task --task {task}")
+    if standing is Standing.RULED_OUT:
+        raise RefusalError(Problem.ONLY_PRIVATE, f"This node serves {task} only in private runs.")
+    if standing is Standing.REFUSED:
+        raise RefusalError(Problem.DECLINED, "The operator has refused it.")
+    if work.phase not in phases_of(work.plan):
+        raise RefusalError(Problem.UNSAFE, f"The phase {work.phase[:40]!r} does not belong in this run.")
+
+
+def _check_consent_holds(work: Work, state: NodeState, before: Standing) -> None:
+    if (now := approvals.standing_of(state, work)) not in (before, Standing.APPROVED):
+        raise _ConsentEndedError(f"It is now {now}.")
+
+
+def _withdrawn() -> RefusalError:
+    return RefusalError(Problem.IMAGES_CHANGED, "A patient was withdrawn, so the update is not sent.")
+
+
+def _shapes(tensors: Tensors) -> dict[str, list[int]]:
+    return {name: list(tensor.shape) for name, tensor in tensors.items()}

@@ -13,6 +13,7 @@ from federation.messages import Message, Tensors, digest_of, layout_of, part_of,
 from federation.methods import ArchitectureName
 from federation.node.cache import Cache
 from federation.node.keep import Keep
+from federation.node.outflows import OUTFLOW_OF, Outflow, is_readable, phases_of
 from federation.node.samples import Sample
 from federation.node.site import GlobalBackbone, Site
 from federation.plan import RunPlan
@@ -41,6 +42,8 @@ class Premises:
     progress: Progress
     keep: Keep
     pretrained: Callable[[ArchitectureName], GlobalBackbone]
+    #: Is told the images behind an update, and the update before any mask. It may still refuse.
+    witness: Callable[[Sequence[Sample], Tensors], None] = lambda samples, update: None
 
 
 class Answer(NamedTuple):
@@ -85,7 +88,7 @@ class Participant:
             raise RefusalError(
                 Problem.NEEDS_CONSENT,
                 f"{plan.why_unmasked or 'The hub asks for an update without a mask.'} "
-                f"To agree, run: conferra-node allow --task {plan.task.name} --unmasked",
+                "That needs the operator's approval.",
             )
         if question and not question.view.belongs_to(plan):
             raise RefusalError(
@@ -94,6 +97,8 @@ class Participant:
         with self._ledger.transaction():
             budget, releases = Budget(self._ledger, plan, call.release), Releases(self._ledger, plan)
             budget.check(here.permissions)
+        if question:
+            _check_described(plan, question, call.stage)
         match call.stage, question:
             case Stage.OFFER, _:
                 return self._offer(call, plan, releases)
@@ -196,6 +201,17 @@ class Participant:
         return session
 
 
+def _check_described(plan: RunPlan, question: Question, stage: Stage) -> None:
+    """Consent covers only what the run's description lists."""
+    if question.name not in phases_of(plan):
+        raise RefusalError(Problem.UNSAFE, f"The phase {question.name} does not belong in this run.")
+    if stage is Stage.PLAIN and not is_readable(plan, OUTFLOW_OF[question.name]):
+        raise RefusalError(Problem.UNSAFE, f"The hub asks for {question.name} without the planned mask.")
+    # A hospital's own model is handed in after the last round.
+    if getattr(question, "round", 0) > plan.rounds_a_pass + (question.name == "hand-in"):
+        raise RefusalError(Problem.UNSAFE, "The hub asks for more rounds than the run's plan has.")
+
+
 def _respond(
     request: Request, here: Premises, hospital: int, samples: Sequence[Sample], noise: float
 ) -> tuple[Message, Figures | None]:
@@ -216,5 +232,6 @@ def _respond(
         check_update(tensors, layout_of(tensors))
     except ConferraError as error:
         raise RefusalError(Problem.BAD_VALUES, str(error)) from error
-    # Exact figures would lie outside the privacy budget.
-    return update, own_figures(update) if here.plan.epsilon is None else None
+    here.witness(samples, tensors)
+    # A private run has no such phase: exact figures would lie outside its budget.
+    return update, own_figures(update) if OUTFLOW_OF[request.name] is Outflow.EVALUATION else None

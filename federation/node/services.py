@@ -9,7 +9,9 @@ from federation.errors import ConferraError
 from federation.home import home, sole_use
 from federation.node.client import Hub
 from federation.node.link import Link
+from federation.node.pacs.service import serving_pacs
 from federation.node.state import NodeState, state_lock
+from federation.privacy.identity import Identity
 
 logger = logging.getLogger(__name__)
 
@@ -28,12 +30,12 @@ def sole_worker() -> Iterator[None]:
 def work() -> None:
     """Returns only by raising."""
     with sole_worker():
-        hub = Hub(NodeState.load())
-        with Link(hub) as link:
+        hub = Hub(state := NodeState.load())
+        with Link(hub) as link, serving_pacs():
             from federation.node.loop import WorkLoop
 
             logger.info("Waiting for work. Ctrl-C stops the node.")
-            WorkLoop(hub, link).run()
+            WorkLoop(hub, link, Identity(state.secret)).run()
 
 
 def work_when_possible() -> None:

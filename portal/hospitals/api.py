@@ -10,17 +10,30 @@ from portal.accounts.access import IsAdmin, IsAdminOrOperator, user_of
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.hospitals import nodes
+from portal.hospitals.counts import ByLabel, counts_of
 from portal.hospitals.models import Hospital, HospitalQuerySet, Node
+from portal.registry.models import Task
 from portal.web.addresses import portal_address
 
 
 class NodeSerializer(serializers.ModelSerializer):
     online = serializers.BooleanField(source="is_online")
     tasks = serializers.ListField(child=serializers.CharField())
+    waiting_for_approval = serializers.ListField(
+        source="undecided_runs",
+        child=serializers.IntegerField(),
+        help_text="The runs that its operator has yet to approve or refuse.",
+    )
+    counts = serializers.SerializerMethodField(
+        help_text="By task and label, about how many patients it has; null where it does not tell."
+    )
 
     class Meta:
         model = Node
-        fields = ("online", "last_seen", "tasks", "activity", "percent")
+        fields = ("online", "last_seen", "tasks", "activity", "percent", "waiting_for_approval", "counts")
+
+    def get_counts(self, node: Node) -> dict[str, ByLabel | None]:
+        return counts_of(node, Task.objects.filter(name__in=node.tasks))
 
 
 class HospitalSerializer(serializers.ModelSerializer):

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -9,6 +11,7 @@ from portal.audit.log import record
 from portal.audit.models import Action
 from portal.hospitals import nodes
 from portal.hospitals.api import HospitalSerializer
+from portal.hospitals.counts import ByLabel, counts_of
 from portal.hospitals.models import Hospital
 from portal.registry.models import Task
 from portal.web.addresses import portal_address
@@ -21,9 +24,9 @@ def hospital_list(request: HttpRequest) -> HttpResponse:
     if request.method == "POST" and form.is_valid():
         record(request, Action.CREATED, hospital := form.save(), hospital.name)
         return _show_join_code(request, hospital)
-    return render(
-        request, "hospitals/list.html", {"form": form, "hospitals": Hospital.objects.select_related("node")}
-    )
+    tasks = Task.objects.all()
+    rows = [(hospital, _counts(hospital, tasks)) for hospital in Hospital.objects.select_related("node")]
+    return render(request, "hospitals/list.html", {"form": form, "hospitals": rows})
 
 
 @for_roles(Role.ADMIN, Role.OPERATOR)
@@ -33,6 +36,7 @@ def hospital_page(request: HttpRequest, hospital_id: int) -> HttpResponse:
     work = hospital.assignments.exclude(phase__stage__in=("offer", "reveal"), state="received")
     context = {
         "hospital": hospital,
+        "counts_by_task": _counts(hospital, Task.objects.all()),
         "runs": hospital.runs.filter(ended=None),
         "assignments": work.select_related("phase__run").order_by("-phase_id")[:20],
     }
@@ -52,6 +56,10 @@ def revoke(request: HttpRequest, hospital_id: int) -> HttpResponse:
     record(request, Action.REVOKED, hospital, "node")
     messages.success(request, "The node can no longer connect.")
     return redirect("hospital", hospital_id)
+
+
+def _counts(hospital: Hospital, tasks: Iterable[Task]) -> dict[str, ByLabel | None]:
+    return counts_of(hospital.node, tasks) if hospital.node_or_none else {}
 
 
 def _visible_hospital(request: HttpRequest, hospital_id: int) -> Hospital:

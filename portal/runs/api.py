@@ -17,7 +17,7 @@ from portal.audit.models import Action
 from portal.hospitals.models import Hospital
 from portal.registry.models import Task
 from portal.runs import control
-from portal.runs.models import Run
+from portal.runs.models import DEFAULT_APPROVAL_SECONDS, Run
 from portal.runs.progress import progress_of
 from portal.web.serializers import ChoicesField, StrictSerializer, fields_of, parse
 
@@ -45,6 +45,13 @@ class NewRunSerializer(StrictSerializer):
         initial=control.DEFAULT_DEADLINE_SECONDS,
         help_text="How long each phase waits for the others once it has its quorum, counted from its start.",
     )
+    approval_seconds = serializers.IntegerField(
+        min_value=1,
+        max_value=MONTH_SECONDS,
+        default=DEFAULT_APPROVAL_SECONDS,
+        initial=DEFAULT_APPROVAL_SECONDS,
+        help_text="How long the run waits for operators to approve it, if it could go on without them.",
+    )
 
     def get_fields(self) -> dict[str, serializers.Field]:
         fields = super().get_fields() | fields_of(RunPlan, without="task")
@@ -61,7 +68,9 @@ class NewRunSerializer(StrictSerializer):
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         rules: dict[str, Any] = {
-            name: attrs[name] for name in ("hospitals", "quorum", "deadline_seconds") if name in attrs
+            name: attrs[name]
+            for name in ("hospitals", "quorum", "deadline_seconds", "approval_seconds")
+            if name in attrs
         }
         chosen = {name: value for name, value in attrs.items() if value is not None}
         if "centre" in chosen:
@@ -101,6 +110,7 @@ class RunSerializer(serializers.Serializer):
     privacy = serializers.CharField(source="run.plan.privacy")
     quorum = serializers.IntegerField(source="run.quorum")
     deadline_seconds = serializers.IntegerField(source="run.deadline_seconds")
+    approval_seconds = serializers.IntegerField(source="run.approval_seconds")
     round = serializers.IntegerField(source="phase.round", allow_null=True)
     phase = serializers.CharField(source="phase.name", allow_null=True)
     stage = serializers.CharField(source="phase.stage", allow_null=True)

@@ -11,7 +11,7 @@ from federation.errors import ConferraError
 from federation.plan import RunPlan
 from portal.hospitals.models import Hospital
 from portal.runs import engine
-from portal.runs.models import Run
+from portal.runs.models import DEFAULT_APPROVAL_SECONDS, Run
 from portal.web.errors import ConflictError
 
 DEFAULT_DEADLINE_SECONDS = 3600
@@ -25,6 +25,7 @@ def start(
     hospitals: Sequence[Hospital] = (),
     quorum: int | None = None,
     deadline_seconds: int = DEFAULT_DEADLINE_SECONDS,
+    approval_seconds: int = DEFAULT_APPROVAL_SECONDS,
 ) -> Run:
     """With no hospitals named, all that serve the task take part. The quorum defaults to a majority."""
     task = plan.task.name
@@ -46,6 +47,7 @@ def start(
         plan_fields=plan.model_dump(mode="json"),
         quorum=quorum,
         deadline_seconds=deadline_seconds,
+        approval_seconds=approval_seconds,
     )
     run.hospitals.set(members)
     run.rivals.set(filter(None, {*run.task.versions.filter(hospital=None)[:RIVALS], run.task.live}))

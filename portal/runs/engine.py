@@ -22,7 +22,7 @@ from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
 from portal.outages import outages
 from portal.registry import versions
-from portal.runs import steps
+from portal.runs import approval, steps
 from portal.runs.models import Assignment, Phase, Run
 from portal.web.sockets import nudge
 from portal.workers import Worker
@@ -125,7 +125,7 @@ def _roster(run: Run, round_number: int) -> list[Peer]:
         phase__run=run, phase__round=round_number, phase__number__gte=run.afresh_from
     ).exclude(state=State.RECEIVED)
     nodes = Node.objects.filter(hospital__runs=run).exclude(hospital__in=dropped.values("hospital_id"))
-    return [node.peer for node in nodes.select_related("hospital")]
+    return [node.peer for node in approval.willing(run, list(nodes.select_related("hospital")))]
 
 
 def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
@@ -139,6 +139,11 @@ def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
         if gone.exists():
             gone.update(state=State.FAILED, problem=problem)
             nudge(DASHBOARDS)
+    approval.hold_deadline(run, phase)
+    if not run.approval_seconds_left and received.count() >= phase.least_answers:
+        awaited.filter(hospital__in=approval.undecided(run, phase)).update(
+            state=State.MISSED, problem="Its operator did not approve the run in time."
+        )
     in_grace = outages.seconds_since_last < min(GRACE_SECONDS, run.deadline_seconds)
     if awaited.exists() and (phase.seconds_left or in_grace or received.count() < phase.least_answers):
         return None

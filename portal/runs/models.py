@@ -72,6 +72,10 @@ class Run(models.Model):
         return ((self.ended or timezone.now()) - self.created).total_seconds()
 
     @property
+    def approval_seconds_left(self) -> float:
+        return max(0, self.approval_seconds - self.seconds)
+
+    @property
     def folder(self) -> Path:
         return settings.PORTAL_HOME / "runs" / str(self.pk)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from federation.protocol import Problem
 from portal.hospitals.models import Hospital
 from portal.registry.models import ModelVersion
 from portal.runs.control import serving
@@ -10,12 +11,13 @@ from portal.runs.models import Assignment, Phase, Run
 from portal.runs.options import changed_settings
 
 State = Assignment.State
+UNDECIDED = "waiting for approval"
 
 
 @dataclass
 class Member:
     hospital: Hospital
-    #: One of: done, working, waiting, offline, failed, missed, not asked.
+    #: One of: done, working, waiting, waiting for approval, refused, offline, failed, missed, not asked.
     state: str
     detail: str = ""
     percent: int | None = None
@@ -24,7 +26,7 @@ class Member:
 
     @property
     def is_awaited(self) -> bool:
-        return self.state in ("working", "waiting", "offline")
+        return self.state in ("working", "waiting", "offline", UNDECIDED)
 
     @property
     def latest(self) -> dict[str, Any] | None:
@@ -61,6 +63,10 @@ class RunProgress:
         return [hospital for hospital in serving(self.run.task_id) if hospital not in members]
 
     @property
+    def undecided(self) -> list[Hospital]:
+        return [member.hospital for member in self.members if member.state == UNDECIDED]
+
+    @property
     def awaited(self) -> list[Hospital]:
         return [member.hospital for member in self.members if member.is_awaited]
 
@@ -73,7 +79,7 @@ def progress_of(run: Run) -> RunProgress:
     phase = run.phases.last()
     this_round = Assignment.objects.filter(phase__run=run, phase__round=phase.round if phase else 0)
     latest = {assignment.hospital_id: assignment for assignment in this_round.order_by("phase_id")}
-    members = {h.id: _member(h, latest.get(h.id)) for h in run.hospitals.select_related("node")}
+    members = {h.id: _member(run, h, latest.get(h.id)) for h in run.hospitals.select_related("node")}
     evaluations = Assignment.objects.filter(
         phase__run=run, phase__figures__isnull=False, state=State.RECEIVED, hospital__in=members
     )
@@ -85,13 +91,23 @@ def progress_of(run: Run) -> RunProgress:
     return RunProgress(run, phase, list(members.values()), overall)
 
 
-def _member(hospital: Hospital, assignment: Assignment | None) -> Member:
+def _member(run: Run, hospital: Hospital, assignment: Assignment | None) -> Member:
     node = hospital.node_or_none
+    if node and run.is_active and run.id in node.refused_runs:
+        return Member(hospital, "refused", Problem.DECLINED)
+    is_awaited = assignment is not None and assignment.state == State.AWAITED
+    if node and run.is_active and run.id in node.undecided_runs:
+        if not is_awaited:
+            return Member(hospital, "not asked", "It joins if its operator approves the run.")
+        absence = "" if node.is_online else " The node is not connected."
+        return Member(hospital, UNDECIDED, f"Its operator has not decided yet.{absence}")
     if assignment is None:
         return Member(hospital, "not asked")
     if assignment.state == State.RECEIVED:
         return Member(hospital, "done")
-    if assignment.state != State.AWAITED:
+    if assignment.problem == Problem.DECLINED:
+        return Member(hospital, "refused", assignment.problem)
+    if not is_awaited:
         return Member(hospital, assignment.state, assignment.problem or "No answer came in time.")
     if node is None or not node.is_online:
         return Member(hospital, "offline", "The node is not connected.")

@@ -11,7 +11,8 @@ from portal.accounts.access import for_roles, user_of
 from portal.accounts.models import Role, User
 from portal.audit.log import record
 from portal.audit.models import Action
-from portal.hospitals.models import Hospital
+from portal.hospitals.counts import counts_of
+from portal.hospitals.models import Hospital, Node
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry.models import ModelVersion, Task
 from portal.runs import control
@@ -24,7 +25,7 @@ from portal.web.errors import errors_as_messages
 from portal.web.serializers import form_for
 from portal.web.sockets import PageConsumer
 
-_MAIN_FIELDS = ("architecture", "hospitals", "population", "quorum", "deadline_seconds")
+_MAIN_FIELDS = ("architecture", "hospitals", "population", "quorum", "deadline_seconds", "approval_seconds")
 _PRIVACY_FIELDS = ("secure_aggregation", "epsilon", "delta")
 
 
@@ -68,6 +69,10 @@ def new_run(request: HttpRequest) -> HttpResponse:
             (field, strategies_using(field.name))
             for field in form
             if field.name not in ("task", "strategy", *_MAIN_FIELDS, *_PRIVACY_FIELDS)
+        ],
+        "patients": [
+            (node.hospital, counts_of(node, tasks))
+            for node in Node.objects.select_related("hospital").order_by("hospital__name")
         ],
         "recipes": [Recipe(strategy=name) for name in METHODS],
         "choices": {

@@ -2,6 +2,7 @@
 
 import datetime
 import ipaddress
+import json
 import re
 import shutil
 import socket
@@ -16,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.e2e.processes import CONFERRA, NODE, Process, wait_for
+from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
 
 TASK = "xray-pneumonia"
 ISSUE_TOKEN = (
@@ -147,3 +148,40 @@ def test_by_polling_where_websockets_are_blocked(portal, join):
             assert portal.api.get(f"hospitals/{join.hospital}/").json()["node"]["online"]
         firewall.shutdown()
     assert blocked
+
+
+def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, tmp_path):
+    def command(*words, status=0):
+        return finished(tmp_path, *words, program=NODE, status=status).stdout
+
+    def start():
+        settings = {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [join.hospital]}
+        run = portal.api.post("runs/", json=settings).json()["id"]
+        node.wait_until(lambda: shown(run)["hospitals"][0]["state"] == "waiting for approval")
+        return run
+
+    def shown(run):
+        return portal.api.get(f"runs/{run}/").json()
+
+    with join(portal.url, "--ca", portal.cert) as node:
+        node.wait_for_text("Waiting for work")
+        command("allow", "--task", TASK, "--policy", "ask")
+        run = start()
+        assert "The hub reads yours." in command("runs", str(run))
+        assert command("sent", "--run", str(run), "--json") == ""
+        command("approve", str(run), "--yes")
+        node.wait_until(lambda: shown(run)["status"] != "running")
+        assert shown(run)["status"] == "finished", node.output
+
+        log = command("sent", "--json")
+        updates = [entry for entry in map(json.loads, log.splitlines()) if entry["kind"] == "update"]
+        assert sum(entry["bytes"] for entry in updates) == shown(run)["bytes_received"]
+        assert updates[0]["tensors"]["counts/images"] == [5, 2] and updates[0]["masked"] is False
+        assert updates[-1]["details"]["figures"]["auc"] > 0.5
+        assert json.loads((tmp_path / "node.json").read_text())["credential"] not in log
+
+        command("refuse", str(run := start()))
+        node.wait_until(lambda: shown(run)["status"] == "paused")
+        assert shown(run)["hospitals"][0]["state"] == "refused"
+        assert json.loads(command("sent", "--run", str(run), "--json"))["kind"] == "failure"
+        portal.api.post(f"runs/{run}/cancel/")

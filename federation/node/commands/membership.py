@@ -4,19 +4,15 @@ import argparse
 import logging
 from pathlib import Path
 
-from federation.addresses import checked_address
 from federation.data.folders import list_folder
 from federation.errors import ConferraError
-from federation.home import home, sole_use
+from federation.node import activity, approvals, membership, services
 from federation.node.client import Hub
 from federation.node.commands.permissions import describe_permissions
-from federation.node.link import heartbeat_of
-from federation.node.services import work
 from federation.node.state import NodeState, open_ledger, report_file
 from federation.privacy import pins
 from federation.privacy.disclosure import Current
 from federation.privacy.identity import Identity
-from federation.protocol import Enrolment
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +28,13 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     add_task = commands.add_parser("add-task", help="serve another task, or move a task's folder")
     add_task.set_defaults(command=_add_task)
     for command in (join, add_task):
-        command.add_argument("--task", required=True, help="the task's name")
+        command.add_argument("--task", required=command is add_task, help="the task's name")
         command.add_argument(
-            "--data", required=True, type=Path, metavar="DIR", help="class folders, or labels.csv"
+            "--data", type=Path, metavar="DIR", help="a folder to watch; with one, masked runs start unasked"
         )
+    drop_task = commands.add_parser("drop-task", help="stop serving a task; its images stay")
+    drop_task.add_argument("--task", required=True, help="the task's name")
+    drop_task.set_defaults(command=lambda options: membership.drop_task(options.task))
     join.add_argument("--allow-unmasked", action="store_true", help="as `allow --unmasked`, for this task")
     commands.add_parser("run", help="work until stopped").set_defaults(command=_run)
     commands.add_parser(
@@ -44,57 +43,49 @@ def add_to(commands: argparse._SubParsersAction) -> None:
 
 
 def _join(options: argparse.Namespace) -> None:
-    url = checked_address(options.url)
-    if not options.data.is_dir():
+    if not options.task and (options.data or options.allow_unmasked):
+        raise ConferraError("--data and --allow-unmasked need --task.")
+    if options.data and not options.data.is_dir():
         raise ConferraError(f"{options.data} is not a folder.")
-    with sole_use(home("node"), "node"):
-        before = NodeState.stored()
-        # A credential is never shown to a second hub.
-        state = before if before and before.url == url else NodeState.new(url)
-        if options.ca:
-            state.ca_file = options.ca.absolute()
-        hub = Hub(state)
-        if before is None or not before.hospital:
-            state.save()
-        keys = Identity(state.secret).public
-        state.hospital = hub.enrol(Enrolment(code=options.code[:100], credential=state.credential, keys=keys))
-        if options.allow_unmasked:
-            allowed = state.permissions_for(options.task)
-            state.permissions[options.task] = allowed.model_copy(update={"unmasked": True})
-        state.save()
-    logger.info("Joined %s as %s.", url, state.hospital)
-    _add_task(options)
+    state = membership.join(options.url, options.code, options.ca)
+    logger.info("Joined %s as %s.", state.url, state.hospital)
+    if options.task:
+        _add_task(options)
+    if options.allow_unmasked:
+        membership.allow(options.task, unmasked=True)
     _run(options)
 
 
 def _add_task(options: argparse.Namespace) -> None:
-    state = NodeState.load()
-    hub = Hub(state)
-    listing = list_folder(options.data, hub.task(options.task))
-    state.folders[options.task] = options.data.absolute()
-    state.save()
-    hub.heartbeat(heartbeat_of(state, open_ledger()))
-    logger.info(
-        "%s: %s labelled files, %s skipped.", options.task, len(listing.entries), len(listing.skipped)
-    )
+    if options.data:
+        listing = list_folder(options.data, membership.hub_task(options.task))
+        logger.info(
+            "%s: %s labelled files, %s skipped.", options.task, len(listing.entries), len(listing.skipped)
+        )
+    membership.add_task(options.task, options.data, ask=not options.data)
+    logger.info("%s: %s", options.task, NodeState.load().permissions_for(options.task).policy.meaning)
 
 
 def _run(options: argparse.Namespace) -> None:
-    work()
+    services.work()
 
 
 def _status(options: argparse.Namespace) -> None:
     state = NodeState.load()
     print(f"{state.hospital} at {state.url}")
     try:
-        print(f"The hub is reachable and awaits {len(Hub(state).work())} updates from here.")
+        print(f"The hub is reachable and awaits {len(Hub(state).agenda().work)} updates from here.")
     except ConferraError as error:
         print(error)
+    now = activity.current()
+    print(f"The worker: {(now.doing or 'idle') if now.running else 'not running'}. {now.trouble}".rstrip())
+    for run in approvals.active(state):
+        print(f"Run {run.run} of {run.plan.task.name} is {run.standing}.")
     print(f"This node's key: {Identity(state.secret).public.fingerprint}")
     for hospital, fingerprint in sorted(pins.Pins.of(open_ledger()).fingerprints.items()):
         print(f"  {fingerprint} is pinned for {hospital!r}")
-    for task, folder in state.folders.items():
-        report = report_file(task)
+    for task in state.tasks:
+        report, folder = report_file(task), state.folders.get(task, "no watched folder")
         print(f"\n{task}: {folder}\n{describe_permissions(state, task)}")
         if (current := open_ledger().get(Current, task)) and current.held_back:
             print(f"{current.held_back} images were held back: their sums would describe too few patients.")

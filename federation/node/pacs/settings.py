@@ -91,7 +91,7 @@ def listen_on(address: str, port: int | str) -> None:
 
 
 def add_inbox(title: str, task: str, purpose: Purpose) -> None:
-    title, served = _title(title), NodeState.load().heartbeat().tasks
+    title, served = _title(title), NodeState.load().tasks
     if task not in served:
         raise ConferraError(
             f"This node does not serve {task!r}. It serves: {', '.join(served) or 'no task'}."

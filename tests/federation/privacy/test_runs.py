@@ -13,7 +13,8 @@ from federation.plan import MIN_CELL, RunPlan
 from federation.progress import no_progress
 from federation.protocol import Permissions, Problem, RefusalError
 from federation.simulation import Simulation
-from federation.strategies.census import CensusUpdate
+from federation.strategies.census import Census, CensusUpdate
+from federation.strategies.findings.counting import CountFindings
 from federation.strategies.view import View
 
 PLAN = RunPlan(task=built_in_task("xray-pneumonia"), architecture="mobilenet")
@@ -102,6 +103,22 @@ def test_a_node_refuses_a_hub_that_bends_the_rules(shares, feature_cache, stage,
 
     with pytest.raises(RefusalError, match=reason):
         Bending(PLAN, feature_cache, permissions=Permissions()).train(shares)
+
+
+@pytest.mark.parametrize(
+    ("question", "stage", "reason"),
+    [(CountFindings(), Stage.MASK, "does not belong"), (Census(), Stage.PLAIN, "without the planned mask")],
+)
+def test_consent_to_unmasked_runs_covers_only_what_was_described(
+    shares, feature_cache, question, stage, reason
+):
+    class Straying(Simulation):
+        def answer(self, exchange, hospital):
+            call = exchange.call.model_copy(update={"stage": stage})
+            return super().answer(replace(exchange, question=question, call=call), hospital)
+
+    with pytest.raises(RefusalError, match=reason):
+        Straying(PLAN, feature_cache).train(shares)
 
 
 @pytest.mark.parametrize("settings", [{"strategy": "median"}, {"secure_aggregation": False}])

@@ -134,7 +134,7 @@ def test_the_centre_is_chosen_among_the_runs_hospitals(pages_as, admin, nodes):
     assert "one of the run&#x27;s hospitals" in pages.post("/runs/new/", form | {"centre": outsider}).text
     page = pages.post("/runs/new/", form | {"centre": members[1]}, follow=True).text
     assert f"Settings: local_architectures edge; centre {members[1]}." in page
-    assert f"conferra-node allow --task {TASK.name} --unmasked" in page
+    assert "Each operator must approve that" in page
 
 
 def test_the_form_begins_with_a_served_task_and_knows_what_suits_each(pages_as, admin, nodes):
