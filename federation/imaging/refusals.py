@@ -10,7 +10,7 @@ MISMATCHED = "The file is damaged: its compressed image is not the size that its
 
 _USE_INSTEAD = "Use a DICOM, PNG, JPEG, TIFF or BMP file."
 
-_SIGNATURES = {
+SIGNATURES = {
     rb"%PDF-": "a PDF document",
     rb"PK(\x03\x04|\x05\x06)": "a zip archive or an office document",
     rb"\x1f\x8b|7z\xbc\xaf|Rar!": "a compressed archive",
@@ -43,7 +43,7 @@ _CLASS_OF_MODALITY = {"RTDOSE": f"{_STORAGE}.481.2", "SEG": f"{_STORAGE}.66.4"}
 
 
 def explain_other_format(data: bytes) -> str:
-    for signature, name in _SIGNATURES.items():
+    for signature, name in SIGNATURES.items():
         if re.match(signature, data[:512], re.DOTALL):
             return f"The file is {name}. {_USE_INSTEAD}"
     return f"The file is not an image in a known format. {_USE_INSTEAD}"

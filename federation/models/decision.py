@@ -1,7 +1,6 @@
 """From calibrated probabilities to a verdict, or to the labels that are still in play."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -23,6 +22,7 @@ LEAST_VERDICTS = 10
 #: A finding must score as high as this share of the true ones did. Where labels separate cleanly, healthy
 #: patients from a slightly different source land in the gap between them, at what looks like 90 to 99%.
 TYPICAL_SHARE = 0.9
+NO_VERDICT = -1
 
 
 class DecisionRule(BaseModel):
@@ -58,31 +58,31 @@ class DecisionRule(BaseModel):
             ),
         )
 
-    def in_play(self, probabilities: Sequence[float]) -> list[int]:
-        """The labels that cannot be ruled out, likeliest first."""
-        ranked = sorted(range(len(probabilities)), key=lambda label: -probabilities[label])
-        return [
-            label
-            for label in ranked
-            if label == ranked[0] or probabilities[label] >= self.in_play_from[label]
-        ]
+    # These take probabilities along the last axis and never branch on them, so that a graph can hold them.
 
-    def leaning(self, task: Task, probabilities: Sequence[float]) -> int:
+    def in_play(self, probabilities: Tensor) -> Tensor:
+        """Whether each label cannot be ruled out."""
+        is_likeliest = _only(probabilities.argmax(-1), probabilities)
+        return is_likeliest | (probabilities >= probabilities.new_tensor(self.in_play_from))
+
+    def leaning(self, task: Task, probabilities: Tensor) -> Tensor:
         """The likeliest label on the side of the operating threshold that the image falls on."""
-        is_abnormal = [label in task.abnormal for label in task.labels]
-        called = (
-            sum(p for p, abnormal in zip(probabilities, is_abnormal, strict=True) if abnormal)
-            >= self.threshold
-        )
-        return max(
-            range(len(probabilities)), key=lambda label: (is_abnormal[label] == called, probabilities[label])
-        )
+        is_abnormal = torch.tensor([label in task.abnormal for label in task.labels])
+        called = (probabilities * is_abnormal).sum(-1, keepdim=True) >= self.threshold
+        return torch.where(is_abnormal == called, probabilities, probabilities - 2).argmax(-1)
 
-    def verdict(self, task: Task, probabilities: Sequence[float]) -> int | None:
+    def verdict(self, task: Task, probabilities: Tensor) -> Tensor:
+        """A label, or NO_VERDICT."""
         label = self.leaning(task, probabilities)
-        needed = self.verdict_from[label]
-        confident = needed is not None and probabilities[label] >= needed
-        return label if confident and self.in_play(probabilities) == [label] else None
+        needed = probabilities.new_tensor([math.inf if each is None else each for each in self.verdict_from])
+        chosen = _only(label, probabilities)
+        is_confident = (chosen & (probabilities >= needed)).any(-1)
+        is_alone = (self.in_play(probabilities) == chosen).all(-1)
+        return torch.where(is_confident & is_alone, label, NO_VERDICT)
+
+
+def _only(label: Tensor, probabilities: Tensor) -> Tensor:
+    return torch.arange(probabilities.shape[-1]) == label[..., None]
 
 
 def _covering_bin(histogram: Tensor, coverage: float) -> int:

@@ -3,8 +3,6 @@
 Distances use each feature's mean and deviation alone. A full covariance would tell which images trained it.
 """
 
-from enum import Enum, auto
-
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
@@ -12,6 +10,7 @@ from torch import Tensor
 from federation.data.tasks import Modality
 from federation.evaluation.summary import DISTANCE_EDGES
 from federation.models.architectures import Architecture
+from federation.models.looks import Array
 from federation.models.network import Spread
 
 FAMILIAR_SHARE = 0.99
@@ -19,12 +18,6 @@ FAMILIAR_SHARE = 0.99
 UNFAMILIAR_AT_LATEST = 1.6
 #: Chest films differ little from one another, so another hospital's lie further out than another CT does.
 WRONG_KIND = {Modality.XRAY: 3.5, Modality.CT: 2.6, Modality.PAP: 1.8}
-
-
-class Familiarity(Enum):
-    FAMILIAR = auto()
-    UNFAMILIAR = auto()
-    WRONG_KIND = auto()
 
 
 def distances(features: Tensor, spread: Spread, architecture: Architecture) -> Tensor:
@@ -51,11 +44,15 @@ class Gate(BaseModel):
             wrong_kind_from=WRONG_KIND[modality] * _quantile(kind, 0.5),
         )
 
-    def judge(self, source: float, kind: float) -> Familiarity:
-        # Written so that a NaN fails both.
-        if not kind < self.wrong_kind_from:
-            return Familiarity.WRONG_KIND
-        return Familiarity.FAMILIAR if source < self.unfamiliar_from else Familiarity.UNFAMILIAR
+    # Written so that a NaN fails both.
+
+    def knows_kind(self, distance: Array) -> Array:
+        """If not, the image is declined."""
+        return distance < self.wrong_kind_from
+
+    def knows_source(self, distance: Array) -> Array:
+        """If not, the image is unfamiliar and gets no verdict."""
+        return distance < self.unfamiliar_from
 
 
 def _quantile(histogram: Tensor, share: float) -> float:

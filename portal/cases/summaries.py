@@ -3,8 +3,8 @@
 from collections import Counter
 
 from federation.models.card import Card
-from federation.models.inference import UNFAMILIAR
 from federation.models.opinion import Opinion, Status
+from federation.models.rulings import UNFAMILIAR
 from federation.reports import findings, ranking
 from federation.reports.marks import Mark, marks_of
 from federation.reports.values import asked_by

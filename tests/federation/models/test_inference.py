@@ -6,7 +6,7 @@ import pytest
 from federation.data.synthetic import draw
 from federation.data.tasks import built_in_task
 from federation.imaging.scan import Facts, Scan, Window
-from federation.models.gate import Familiarity, Gate
+from federation.models.gate import Gate
 from federation.models.inference import Model
 from federation.models.preprocessing import prepare
 
@@ -71,7 +71,8 @@ def test_a_real_image_is_told_how_to_get_a_real_model(model):
 
 
 def test_a_distance_that_is_not_a_number_does_not_pass_the_gate():
-    assert Gate(unfamiliar_from=1, wrong_kind_from=2).judge(np.nan, np.nan) is Familiarity.WRONG_KIND
+    gate = Gate(unfamiliar_from=1, wrong_kind_from=2)
+    assert not gate.knows_kind(np.nan) and not gate.knows_source(np.nan)
 
 
 def test_ct_is_seen_through_the_tasks_window_and_not_the_headers():

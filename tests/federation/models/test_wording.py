@@ -1,7 +1,7 @@
 import pytest
 
 from federation.models.opinion import Opinion, Status
-from federation.models.wording import of_all_findings
+from federation.models.rulings import of_all_findings
 
 
 def finding(probability, label=None):

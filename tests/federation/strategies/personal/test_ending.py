@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from federation.models.bundle import load_bundle
+from federation.models.decision import NO_VERDICT
 from federation.models.inference import Model
 from federation.models.opinion import Status
 from federation.strategies.personal.checking import gate_samples
@@ -49,7 +50,7 @@ def test_without_enough_held_out_patients_nothing_is_ruled_out_or_disclosed(run,
     card, model = bundle.card, Model("", bundle)
     assert why in card.why_no_verdicts
     assert card.evidence.patients == 0 and card.performance is None
-    assert card.decision.verdict(card.plan.task, [1, 0]) is None
+    assert card.decision.verdict(card.plan.task, torch.tensor([1.0, 0])) == NO_VERDICT
     opinions = [model.judge(features, None) for features in simulation.features(bundle, hospitals[hospital])]
     assert {opinion.status for opinion in opinions} == {Status.UNCERTAIN}
     assert all(len(opinion.labels_in_play) == 2 for opinion in opinions)
