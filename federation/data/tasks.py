@@ -95,14 +95,6 @@ class Task(Acquisition):
         return built_in.model_dump(include=set(Acquisition.model_fields) - {"body_parts"}) | fields
 
     @model_validator(mode="after")
-    def _check_protocol(self) -> Self:
-        if self.views and self.modality is not Modality.XRAY:
-            raise ValueError("Only an X-ray task has views.")
-        if self.slice_range and self.modality is not Modality.CT:
-            raise ValueError("Only a CT task has a slice thickness.")
-        return self
-
-    @model_validator(mode="after")
     def _check_labels(self) -> Self:
         if len({label_key(label) for label in self.labels}) < len(self.labels):
             raise ValueError("Two labels differ only in case or spacing.")

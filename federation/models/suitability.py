@@ -1,4 +1,4 @@
-"""Reasons to decline an image that need no network: its tags, its size, a blank, its colour."""
+"""Reasons to decline an image that need no network: its tags, its size or a blank."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -10,12 +10,7 @@ from federation.data.acquisition import View
 from federation.data.tasks import Modality, Task
 from federation.imaging.scan import Facts, Scan
 from federation.imaging.spellings import body_part_in
-
-LEAST_SIDE = 24
-#: An early tumour is about a centimetre, or 12 to 16 pixels, across.
-LEAST_CROP_SIDE = 8
-#: Mean gap between a pixel's highest and lowest channel, from which a picture counts as stained or coloured.
-COLOUR_FROM = 3.0
+from federation.models import looks
 
 KIND_NAMES = {Modality.XRAY: "an X-ray", Modality.CT: "a CT slice", Modality.PAP: "a Pap smear image"}
 
@@ -53,6 +48,7 @@ class Check(StrEnum):
     NOISE = "noise"
     BLUR = "blur"
     UNIFORMITY = "uniformity"
+    SATURATION = "saturation"
 
 
 class Concern(NamedTuple):
@@ -67,10 +63,10 @@ def unsuitable(scan: Scan, picture: np.ndarray, task: Task) -> str | None:
 
 def unsuitabilities(scan: Scan, picture: np.ndarray, task: Task) -> Iterator[Concern]:
     yield from _departures_from_protocol(scan.facts, task)
-    if min(scan.height, scan.width) < (LEAST_CROP_SIDE if task.wants_crop else LEAST_SIDE):
-        yield Concern(Check.SIZE, f"At {scan.width} x {scan.height} pixels the image is too small to judge.")
-    if picture.std(axis=(0, 1)).max() < 2:
-        yield Concern(Check.BLANK, "The image is blank.")
+    if looks.is_too_small(min(scan.height, scan.width), task):
+        yield Concern(Check.SIZE, looks.TOO_SMALL.format(width=scan.width, height=scan.height))
+    if looks.is_blank(picture):
+        yield Concern(Check.BLANK, looks.BLANK)
 
 
 def _departures_from_protocol(facts: Facts, task: Task) -> Iterator[Concern]:
@@ -85,16 +81,22 @@ def _departures_from_protocol(facts: Facts, task: Task) -> Iterator[Concern]:
             Check.BODY_PART,
             f"The file's tags give the body part {facts.body_part}, which this task does not cover.",
         )
-    if task.views and (view := _VIEWS.get(facts.view)) and view not in task.views:
+    view = _VIEWS.get(facts.view)
+    if task.modality is Modality.XRAY and task.views and view and view not in task.views:
         yield Concern(
             Check.VIEW, f"The file's tags give the view as {view}; this task needs {' or '.join(task.views)}."
         )
     if task.modality is Modality.CT and facts.plane not in (None, "axial"):
         yield Concern(Check.PLANE, f"This slice is {facts.plane}; the model reads axial slices.")
-    if (thickness := facts.slice_thickness_mm) and not (
-        (task.thinnest_slice_mm or 0) - _THICKNESS_SLACK_MM
-        <= thickness
-        <= (task.thickest_slice_mm or np.inf) + _THICKNESS_SLACK_MM
+    thickness = facts.slice_thickness_mm
+    if (
+        task.modality is Modality.CT
+        and thickness
+        and not (
+            (task.thinnest_slice_mm or 0) - _THICKNESS_SLACK_MM
+            <= thickness
+            <= (task.thickest_slice_mm or np.inf) + _THICKNESS_SLACK_MM
+        )
     ):
         yield Concern(
             Check.SLICE_THICKNESS,
@@ -105,7 +107,3 @@ def _departures_from_protocol(facts: Facts, task: Task) -> Iterator[Concern]:
 def _part(written: str) -> str:
     term = body_part_in(written)
     return _SAME_PARTS.get(term, term)
-
-
-def colourfulness(picture: np.ndarray) -> float:
-    return float(np.ptp(picture[::4, ::4], axis=2).mean()) if picture.ndim == 3 else 0.0

@@ -9,6 +9,7 @@ _KEY, _TEXT = "Source", "Synthetic image drawn by Conferra"
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 #: The type and content of a PNG chunk.
 MARK = f"tEXt{_KEY}\0{_TEXT}".encode()
+MARK_WITHIN = 256
 
 
 def synthetic_png(pixels: np.ndarray) -> bytes:
@@ -21,4 +22,4 @@ def synthetic_png(pixels: np.ndarray) -> bytes:
 
 def is_synthetic(data: bytes) -> bool:
     """Whether a file carries our mark."""
-    return data.startswith(SIGNATURE) and MARK in data[:256]
+    return data.startswith(SIGNATURE) and MARK in data[:MARK_WITHIN]
