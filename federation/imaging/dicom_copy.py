@@ -46,6 +46,9 @@ def dicom_copy(source: Dataset, facts: Facts, pseudonyms: Pseudonyms, patient: s
     for keyword, term in (("BodyPartExamined", facts.body_part), ("ViewPosition", facts.view)):
         if term or keyword in source:
             setattr(copy, keyword, term)
+    if facts.view and facts.modality == "DX":
+        # A view brings in the DX Positioning module, which needs this.
+        copy.setdefault("PositionerType", "")
     copy.PatientIdentityRemoved = "YES"
     copy.LongitudinalTemporalInformationModified = "REMOVED"
     copy.DeidentificationMethod = "Conferra: basic profile, by allow-list, with keyed pseudonyms"
@@ -90,7 +93,7 @@ def _element(source: Dataset, tag: BaseTag, keyword: str, pseudonyms: Pseudonyms
     elif keyword in profile.SEQUENCES and source[tag].VR == "SQ":
         value = [_allowed(item, pseudonyms) for item in source[tag].value]
     elif keyword in profile.LOOKUP_TABLES:
-        return source[tag]
+        return source[tag] if profile.LOOKUP_TABLES[keyword] in source else None
     elif tag.group not in profile.TECHNICAL_GROUPS or keyword in profile.NOT_COPIED:
         return None
     elif kind in _NUMBER_TYPES:

@@ -25,15 +25,12 @@ SEQUENCES = frozenset(
     """.split()
 )
 
-#: Tables of numbers that are stored as bytes.
-LOOKUP_TABLES = frozenset(
-    {"LUTData"}
-    | {
-        f"{form}{colour}PaletteColorLookupTableData"
-        for form in ("", "Segmented")
-        for colour in ("Red", "Green", "Blue")
-    }
-)
+#: Tables of numbers that are stored as bytes. Each is kept only beside its descriptor.
+LOOKUP_TABLES = {"LUTData": "LUTDescriptor"} | {
+    f"{form}{colour}PaletteColorLookupTableData": f"{colour}PaletteColorLookupTableDescriptor"
+    for form in ("", "Segmented")
+    for colour in ("Red", "Green", "Blue")
+}
 
 #: Replaced by pseudonyms.
 UIDS = frozenset(

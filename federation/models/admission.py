@@ -32,7 +32,7 @@ class Limits(NamedTuple):
 #: Chosen on the training parts of the public sets; benchmarks/screening.py measures them.
 LIMITS = {
     Modality.XRAY: Limits(50, 6, 5, 0.45, 0.4, rim=1 / 3),
-    Modality.CT: Limits(35, 10, 4.5, 0.6, 0.5, rim=0.48),
+    Modality.CT: Limits(35, 10, 4.5, 0.65, 0.5, rim=0.48),
     Modality.PAP: Limits(25, 5, 5, 0.42, 0.7, rim=1 / 3),
 }
 
@@ -80,7 +80,8 @@ def _faults(
         )
     if noise > limits.most_noise:
         yield Concern(
-            Check.NOISE, f"The image is noisy: {noise:g} grey levels, where the limit is {limits.most_noise:g}."
+            Check.NOISE,
+            f"The image is noisy: {noise:g} grey levels, where the limit is {limits.most_noise:g}.",
         )
     if blur > limits.most_blur:
         yield Concern(

@@ -11,6 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from federation.data import tasks
+from federation.data.acquisition import Acquisition
 from federation.models.bundle import CARD_FILE, WEIGHTS_FILE
 from portal.accounts.access import AdminsWriteOthersRead, IsAdminOrOperator, user_of
 from portal.audit.log import record
@@ -22,19 +23,25 @@ from portal.registry.evidence.pdf import model_card
 from portal.registry.evidence.sources import sources_of
 from portal.registry.fields import VariablesField
 from portal.registry.models import ModelVersion, Task
+from portal.registry.protocols import ProtocolSerializer, check_protocol
 from portal.web.files import attachment
 from portal.web.serializers import StrictSerializer, fields_of, parse
 
 
 class TaskSerializer(StrictSerializer):
     def get_fields(self) -> dict[str, serializers.Field]:
-        return fields_of(tasks.Task) | {
+        fields = fields_of(tasks.Task)
+        protocol = {name: fields.pop(name) for name in Acquisition.model_fields}
+        return {
+            **fields,
+            **protocol,
             "variables": VariablesField(),
             "live_model": serializers.CharField(read_only=True, allow_null=True),
         }
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         task = parse(tasks.Task, attrs)
+        check_protocol(task, task.modality)
         if Task.objects.filter(name=task.name).exists():
             raise serializers.ValidationError({"name": ["A task with this name exists."]})
         return task.model_dump(mode="json")
@@ -65,6 +72,14 @@ class TaskViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
 
     def perform_create(self, serializer: serializers.BaseSerializer) -> None:
         record(self.request, Action.CREATED, serializer.save())
+
+    @extend_schema(request=ProtocolSerializer, responses=TaskSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change the task's protocol. Fields that are left out keep their values."""
+        serializer = ProtocolSerializer(self.get_object(), request.data, partial=True)
+        serializer.is_valid(raise_exception=True)
+        record(request, Action.CHANGED, task := serializer.save(), "protocol")
+        return Response(self.get_serializer(task).data)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True, url_path="roll-back")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Task(models.Model):
-    """Never edited: nodes' folders and model versions depend on its labels."""
+    """Only its protocol is ever edited: nodes' folders and model versions depend on its labels."""
 
     name = models.CharField(max_length=60, primary_key=True)
     definition = models.JSONField()

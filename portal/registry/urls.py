@@ -7,6 +7,7 @@ from portal.registry.api import ModelVersionViewSet, TaskViewSet
 pages = [
     path("tasks/", views.task_list, name="tasks"),
     path("tasks/new/", views.new_task, name="new-task"),
+    path("tasks/<slug:name>/protocol/", views.edit_protocol, name="task-protocol"),
     path("tasks/<slug:name>/roll-back/", views.roll_back, name="roll-back"),
     path("models/<slug:version_id>/", views.model_page, name="model"),
     path("models/<slug:version_id>/make-live/", views.make_live, name="make-live"),

@@ -16,6 +16,7 @@ from portal.registry.evidence.report import sections_of
 from portal.registry.evidence.sources import Source, sources_of
 from portal.registry.models import ModelVersion, Task
 from portal.registry.plots import plot
+from portal.registry.protocols import PROTOCOL_FIELDS, ProtocolSerializer
 from portal.runs.options import changed_settings
 from portal.web.errors import errors_as_messages
 from portal.web.serializers import form_for
@@ -36,6 +37,18 @@ def new_task(request: HttpRequest) -> HttpResponse:
         messages.success(request, f"Hospitals can now serve the task {task.name}.")
         return redirect("tasks")
     return render(request, "registry/new_task.html", {"form": form})
+
+
+@for_roles(Role.ADMIN)
+def edit_protocol(request: HttpRequest, name: str) -> HttpResponse:
+    task = get_object_or_404(Task, name=name)
+    form = ProtocolSerializer(task, request.POST) if request.method == "POST" else ProtocolSerializer(task)
+    if request.method == "POST" and form.is_valid():
+        record(request, Action.CHANGED, form.save(), "protocol")
+        messages.success(request, f"Later runs of {task.name} follow the new protocol.")
+        return redirect("tasks")
+    context = {"task": task, "form": form, "shown": PROTOCOL_FIELDS[task.spec.modality]}
+    return render(request, "registry/task_protocol.html", context)
 
 
 @login_required
