@@ -15,7 +15,7 @@ from federation.models.looks import COLOUR_FROM, colourfulness  # noqa: F401
 
 KIND_NAMES = {Modality.XRAY: "an X-ray", Modality.CT: "a CT slice", Modality.PAP: "a Pap smear image"}
 
-_MODALITY_CODES = {Modality.XRAY: {"CR", "DX", "RG"}, Modality.CT: {"CT"}, Modality.PAP: {"SM", "GM", "XC"}}
+MODALITY_CODES = {Modality.XRAY: {"CR", "DX", "RG"}, Modality.CT: {"CT"}, Modality.PAP: {"SM", "GM", "XC"}}
 _CODES_THAT_SAY_NOTHING = {"", "OT", "SC"}
 #: Terms that scanners use for one and the same examination.
 _SAME_PARTS = {
@@ -72,7 +72,7 @@ def unsuitabilities(scan: Scan, picture: np.ndarray, task: Task) -> Iterator[Con
 
 def _departures_from_protocol(facts: Facts, task: Task) -> Iterator[Concern]:
     """What the tags do not state passes."""
-    if facts.modality not in _MODALITY_CODES[task.modality] | _CODES_THAT_SAY_NOTHING:
+    if facts.modality not in MODALITY_CODES[task.modality] | _CODES_THAT_SAY_NOTHING:
         needed = KIND_NAMES[task.modality]
         yield Concern(Check.MODALITY, f"The file's modality is {facts.modality}; this task needs {needed}.")
     if facts.is_scout:
