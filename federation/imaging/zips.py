@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from federation.errors import UnreadableImageError
@@ -19,6 +19,12 @@ _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 _ENCRYPTED_FLAG = 1
 
 
+class ZipLimits(NamedTuple):
+    files: int
+    unpacked_bytes: int
+    index_bytes: int
+
+
 def is_zip(data: bytes) -> bool:
     """From the first bytes. Given 132 or more, a DICOM file is never taken for one, whatever its preamble."""
     return data.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not has_dicom_prefix(data)
@@ -29,35 +35,40 @@ def files_in_zip(file: IO[bytes]) -> Iterator[bytes | UnreadableImageError]:
 
     A zip that is damaged, empty or over a limit raises at the call, before anything is unpacked.
     """
-    archive = _open(file)
+    return _unpack_each(*open_zip(file, ZipLimits(MAX_FILES, MAX_UNPACKED_BYTES, MAX_INDEX_BYTES)))
+
+
+def open_zip(file: IO[bytes], most: ZipLimits) -> tuple[ZipFile, list[ZipInfo]]:
+    """The zip, and its files without the clutter."""
+    archive = _open(file, most)
     members = [member for member in archive.infolist() if not _is_clutter(member)]
     if not members:
         raise UnreadableImageError("The zip holds no files.")
-    if len(members) > MAX_FILES:
-        raise _too_many_files()
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+    if len(members) > most.files:
+        raise _too_many_files(most)
+    if sum(member.file_size for member in members) > most.unpacked_bytes:
         raise UnreadableImageError(
-            f"The zip is too large: the limit is {MAX_UNPACKED_BYTES // 2**30} GB unpacked."
+            f"The zip is too large: the limit is {most.unpacked_bytes // 2**30:,} GB unpacked."
         )
-    return _unpack_each(archive, sorted(members, key=_natural_order))
+    return archive, members
 
 
 class _Metered:
     """`ZipFile` takes the index in one read. Refusing that read spares parsing a huge one."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], most: ZipLimits) -> None:
+        self._file, self._most = file, most
         self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
-        self.largest_read: int | None = MAX_INDEX_BYTES
+        self.largest_read: int | None = most.index_bytes
 
     def read(self, size: int = -1) -> bytes:
         if self.largest_read is not None and size > self.largest_read:
-            raise _too_many_files()
+            raise _too_many_files(self._most)
         return self._file.read(size)
 
 
-def _open(file: IO[bytes]) -> ZipFile:
-    metered = _Metered(file)
+def _open(file: IO[bytes], most: ZipLimits) -> ZipFile:
+    metered = _Metered(file, most)
     try:
         archive = ZipFile(metered)
     except UnreadableImageError:
@@ -71,14 +82,14 @@ def _open(file: IO[bytes]) -> ZipFile:
 
 def _unpack_each(archive: ZipFile, members: list[ZipInfo]) -> Iterator[bytes | UnreadableImageError]:
     with archive:
-        for member in members:
+        for member in sorted(members, key=_natural_order):
             try:
-                yield _unpack(archive, member)
+                yield unpack(archive, member)
             except UnreadableImageError as error:
                 yield error
 
 
-def _unpack(archive: ZipFile, member: ZipInfo) -> bytes:
+def unpack(archive: ZipFile, member: ZipInfo, any_kind: bool = False) -> bytes:
     if member.flag_bits & _ENCRYPTED_FLAG:
         raise UnreadableImageError("The file is encrypted. Create the zip again without a password.")
     # zipfile puts no bound on what one step of bzip2 or LZMA unpacks to.
@@ -93,7 +104,7 @@ def _unpack(archive: ZipFile, member: ZipInfo) -> bytes:
             data = stream.read(member.file_size + 1)
     except Exception:
         raise UnreadableImageError("The file is damaged in the zip. Create the zip again.") from None
-    if is_zip(data):
+    if is_zip(data) and not any_kind:
         raise UnreadableImageError("The file is another zip, or an office document. Upload a zip by itself.")
     return data
 
@@ -114,5 +125,5 @@ def _natural_order(member: ZipInfo) -> list[str]:
     return [re.sub(r"[0-9]+", lambda number: number[0].zfill(64), part) for part in _parts(member)]
 
 
-def _too_many_files() -> UnreadableImageError:
-    return UnreadableImageError(f"The zip holds too many files: the limit is {MAX_FILES:,}.")
+def _too_many_files(most: ZipLimits) -> UnreadableImageError:
+    return UnreadableImageError(f"The zip holds too many files: the limit is {most.files:,}.")

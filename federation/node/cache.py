@@ -1,13 +1,16 @@
 """Prepared pictures and features, kept by content so that a retraining decodes and computes nothing twice."""
 
+import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from federation.models.preprocessing import INPUT_SIZE
+from federation.errors import ConferraError
+from federation.plan import INPUT_SIZE
+from federation.protocol import Problem, RefusalError
 
 #: Raise this when reading or preprocessing changes: everything here can be made again.
 FORMAT = 1
@@ -24,6 +27,16 @@ PRAGMA user_version = {FORMAT};
 """
 
 
+#: The source of a task's archived pictures. Any other source is a folder that was read without an archive.
+_TASK = "task "
+_FOR_ARCHIVE = f"""
+CREATE TRIGGER IF NOT EXISTS features_need_a_picture BEFORE INSERT ON features
+WHEN NOT EXISTS (SELECT 1 FROM pictures WHERE picture = NEW.picture) BEGIN SELECT RAISE(IGNORE); END;
+UPDATE files SET source = '', path = rowid, stamp = '', patient = '', problem = ''
+WHERE source != '' AND source NOT LIKE '{_TASK}%';
+"""
+
+
 class FileRecord(NamedTuple):
     #: Size and times of the file when it was read.
     stamp: str
@@ -33,6 +46,13 @@ class FileRecord(NamedTuple):
     colour: bool = False
     synthetic: bool = False
     problem: str = ""
+
+
+def empty_log(db: sqlite3.Connection) -> None:
+    """The write-ahead log keeps deleted rows until it is written over."""
+    busy, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if busy:
+        raise ConferraError("Another program holds the node's database, so erasing is unfinished. Try again.")
 
 
 class Cache:
@@ -64,12 +84,57 @@ class Cache:
             self._db.executemany(
                 "DELETE FROM files WHERE source = ? AND path = ?", [(source, p) for p in paths]
             )
-            self._db.execute("DELETE FROM pictures WHERE picture NOT IN (SELECT picture FROM files)")
-            self._db.execute("DELETE FROM features WHERE picture NOT IN (SELECT picture FROM files)")
+            self._drop_unneeded()
+
+    def serve_archive(self) -> None:
+        """Keep no file's name or patient, and no features that a run computes of a picture just erased."""
+        before = self._db.total_changes
+        self._db.executescript(f"BEGIN IMMEDIATE; {_FOR_ARCHIVE} COMMIT;")
+        if self._db.total_changes > before:
+            empty_log(self._db)
+
+    def add_pictures(self, task: str, pictures: Mapping[str, np.ndarray]) -> None:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._hold(task, pictures)
+            self._db.executemany(
+                "INSERT OR IGNORE INTO pictures VALUES (?, ?)",
+                ((key, picture.tobytes()) for key, picture in pictures.items()),
+            )
+
+    def hold_only(self, task: str, keys: set[str], others_too: bool) -> set[str]:
+        """Drop the task's other pictures, and perhaps those of no task. Returns the keys that are lacking."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            held = self._keys("files WHERE source = ?", _TASK + task)
+            self._hold(task, keys - held)
+            before = self._db.total_changes
+            self._db.executemany(
+                "DELETE FROM files WHERE source = ? AND path = ?",
+                [(_TASK + task, key) for key in held - keys],
+            )
+            if others_too:
+                self._db.execute("DELETE FROM files WHERE source = ''")
+            if self._db.total_changes > before:
+                self._drop_unneeded()
+            return keys - self._keys("pictures")
+
+    def erase(self, keys: Collection[str], all_but: bool = False) -> None:
+        """Pictures go with their features and scores, and leave nothing in the log."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            among = f"{'NOT IN' if all_but else 'IN'} (SELECT value FROM json_each(?))"
+            for table in ("files", "pictures", "features"):
+                self._db.execute(f"DELETE FROM {table} WHERE picture {among}", [json.dumps(list(keys))])
+        empty_log(self._db)
 
     def picture(self, key: str) -> np.ndarray:
-        [pixels] = self._db.execute("SELECT pixels FROM pictures WHERE picture = ?", [key]).fetchone()
-        return np.frombuffer(bytearray(pixels), np.uint8).reshape(INPUT_SIZE, INPUT_SIZE, -1)
+        row = self._db.execute("SELECT pixels FROM pictures WHERE picture = ?", [key]).fetchone()
+        if row is None:
+            raise RefusalError(
+                Problem.IMAGES_CHANGED, "An image was erased during the run."
+            )
+        return np.frombuffer(bytearray(row[0]), np.uint8).reshape(INPUT_SIZE, INPUT_SIZE, -1)
 
     def features(self, key: str, backbone: str) -> np.ndarray | None:
         query = "SELECT vector FROM features WHERE picture = ? AND backbone = ?"
@@ -81,3 +146,16 @@ class Cache:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)
+
+    def _hold(self, task: str, keys: Iterable[str]) -> None:
+        self._db.executemany(
+            "INSERT OR IGNORE INTO files (source, path, picture) VALUES (?, ?, ?)",
+            [(_TASK + task, key, key) for key in keys],
+        )
+
+    def _keys(self, table: str, *values: str) -> set[str]:
+        return {key for [key] in self._db.execute(f"SELECT picture FROM {table}", values)}
+
+    def _drop_unneeded(self) -> None:
+        for table in ("pictures", "features"):
+            self._db.execute(f"DELETE FROM {table} WHERE picture NOT IN (SELECT picture FROM files)")

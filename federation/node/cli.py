@@ -6,7 +6,7 @@ import signal
 import sys
 
 from federation.errors import ConferraError
-from federation.node.commands import membership, permissions, runs
+from federation.node.commands import archive, membership, permissions, runs
 from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ COMMANDS = (
     membership,
     permissions,
     runs,
+    archive,
 )
 
 

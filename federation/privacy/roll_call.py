@@ -1,8 +1,6 @@
 """The two exchanges in which nodes settle a release. The hub adds their counts but cannot read the sums."""
 
-import hmac
 import json
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -19,6 +17,7 @@ from federation.privacy import combinations, disclosure
 from federation.privacy.disclosure import Current, Record, Release
 from federation.privacy.fixed_point import add_keystreams
 from federation.privacy.ledger import Entry, Ledger
+from federation.privacy.salt import salt_of, salted
 from federation.protocol import Problem, RefusalError
 from federation.strategies.base import Question
 
@@ -62,10 +61,6 @@ class CompareReleases(RollCall):
         return Roll(blinded=torch.zeros(disclosure.tally_shape(len(self.earlier), labels), dtype=torch.int64))
 
 
-class Salt(Entry):
-    key: bytes
-
-
 class Blinds(Entry):
     """What lies on the total of the last roll call."""
 
@@ -86,10 +81,7 @@ class Releases:
         self._ledger, self._task, self._labels = ledger, plan.task.name, len(plan.task.labels)
         self._findings = _findings(plan.task)
         self._has_details = bool(plan.task.variables) or plan.task.kind is TaskKind.BOXES
-        salt = ledger.get(Salt)
-        if salt is None:
-            ledger.put(salt := Salt(key=secrets.token_bytes(32)))
-        self._salt = salt.key
+        self._salt = salt_of(ledger)
 
     def unmasked(self) -> list[int]:
         return (self._ledger.get(Unmasked, self._task) or Unmasked()).releases[-REMEMBERED_RELEASES:]
@@ -202,9 +194,13 @@ class Releases:
 
     def _records(self, samples: Sequence[Sample]) -> list[Record]:
         return [
-            Record(self._hash(s.patient), self._hash(s.picture), s.entry.label, s.fold, self._details(s))
+            Record(self._patient(s), self._hash(s.picture), s.entry.label, s.fold, self._details(s))
             for s in samples
         ]
+
+    def _patient(self, sample: Sample) -> str:
+        """The archive's pseudonyms are these hashes already."""
+        return self._hash(sample.patient) if sample.image is None else sample.patient
 
     def _details(self, sample: Sample) -> str | None:
         if not self._has_details:
@@ -214,4 +210,4 @@ class Releases:
         )
 
     def _hash(self, name: str) -> str:
-        return hmac.digest(self._salt, name.encode(errors="replace"), "sha256")[:8].hex()
+        return salted(self._salt, name)

@@ -14,7 +14,8 @@ from federation.node.samples import Sample
 from federation.plan import MIN_CELL, RunPlan
 from federation.privacy import combinations
 from federation.privacy.ledger import Ledger
-from federation.privacy.roll_call import Blinds, CompareReleases, CountNewcomers, Releases, Salt
+from federation.privacy.roll_call import Blinds, CompareReleases, CountNewcomers, Releases
+from federation.privacy.salt import Salt
 from federation.protocol import RefusalError
 
 THREE = Task(name="three", title="Three", modality="xray", kind="several-labels", labels=("a", "b", "c"))

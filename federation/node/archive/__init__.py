@@ -1,0 +1,1 @@
+"""The hospital's images: de-identified, checked and labelled."""
