@@ -7,7 +7,7 @@ from federation.calls import Call, Stage, answer_layout
 from federation.coordinator import Exchange, Kept
 from federation.home import remove, write_whole
 from federation.messages import Layout, Message, Tensors, digest_of, encode, pack, part_of, read_tensors
-from federation.strategies.base import Held, Request, Step
+from federation.strategies.base import Held, Question, Request, Step
 from federation.strategies.catalogue import PHASES, strategy_for
 from portal.runs.models import Phase, Run
 
@@ -54,8 +54,12 @@ def read_exchange(phase: Phase) -> Exchange:
     assert isinstance(request, Request)
     memory = strategy_for(phase.run.plan).memory.from_tensors(part_of(state, "memory"))
     held = _AllHeld.from_tensors(part_of(state, "held")).by_name
-    return Exchange(
-        Step(phase.round, request, read_tensors(phase.backbone_file), memory, held),
+    step = Step(phase.round, request, read_tensors(phase.backbone_file), memory, held)
+    return Exchange(step, *_asked(phase, state))
+
+
+def _asked(phase: Phase, state: Tensors) -> tuple[Question, Call, Kept]:
+    return (
         PHASES[phase.name].from_tensors(part_of(state, "question")),
         Call.from_tensors(part_of(read_tensors(phase.request_file), "call")),
         Kept.from_tensors(part_of(state, "kept")),
@@ -70,12 +74,10 @@ def expected_answer(phase: Phase, hospital: int) -> tuple[Call, Layout]:
 
 @lru_cache(maxsize=16)
 def _expected_answer(phase: Phase, request_digest: str, hospital: int) -> tuple[Call, Layout]:
-    exchange = read_exchange(phase)
-    layout = answer_layout(
-        phase.run.plan, exchange.call, exchange.question, len(exchange.kept.offered), hospital
-    )
+    question, call, kept = _asked(phase, read_tensors(_state_file(phase)))
+    layout = answer_layout(phase.run.plan, call, question, len(kept.offered), hospital)
     # Without its tensors, which would keep a deleted file mapped.
-    return exchange.call.model_copy(update={"offers": None, "counted": None}), layout
+    return call.model_copy(update={"offers": None, "counted": None}), layout
 
 
 def discard_spent_files(run: Run) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from tests.e2e.forks import shared_forker
 
 CONFERRA = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 NODE = [sys.executable, "-m", "federation.node"]
+#: Each client would otherwise load every public CA, for a portal that speaks plain HTTP.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def wait_for(condition, seconds=180, describe=lambda: ""):
@@ -101,4 +104,6 @@ class Demo:
 
     def api(self, role):
         headers = {"Authorization": f"Bearer {self.tokens[role]}"}
-        return httpx.Client(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False)
+        return httpx.Client(
+            base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False, verify=_TLS
+        )

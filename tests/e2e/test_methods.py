@@ -1,6 +1,7 @@
 """Every strategy, from a run over real nodes to an explained opinion."""
 
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -44,7 +45,7 @@ def finished_run(demo, admin, task, **settings):
 
     def ended():
         # Each look costs the portal time that the run could use.
-        time.sleep(0.3)
+        time.sleep(0.2)
         run = admin.get(f"runs/{started.json()['id']}/").json()
         return run["status"] != "running" and run
 
@@ -54,20 +55,26 @@ def finished_run(demo, admin, task, **settings):
     return run
 
 
-def explained_case(demo, role, task, pixels, **fields):
-    clinician = demo.api(role)
+@contextmanager
+def judged_case(clinician, task, pixels, **fields):
+    """Deleted afterwards, or the portal would go on working at its heatmaps."""
     posted = clinician.post(
         "cases/", data={"task": task.name, **fields}, files={"image": synthetic_png(pixels)}
     )
     assert posted.status_code == 201, posted.text
     assert posted.json()["probabilities"], posted.json()["reason"]
+    yield posted.json()
+    clinician.delete(f"cases/{posted.json()['id']}/").raise_for_status()
 
+
+def explained_case(demo, role, task, pixels, **fields):
     def explained():
-        case = clinician.get(f"cases/{posted.json()['id']}/").json()
+        case = clinician.get(f"cases/{posted['id']}/").json()
         return case["overlays"].get("lime") and case
 
-    case = demo.process.wait_until(explained, 60)
-    assert clinician.get(case["overlays"]["lime"]).content.startswith(b"\x89PNG")
+    with demo.api(role) as clinician, judged_case(clinician, task, pixels, **fields) as posted:
+        case = demo.process.wait_until(explained, 60)
+        assert clinician.get(case["overlays"]["lime"]).content.startswith(b"\x89PNG")
     return case
 
 
@@ -93,7 +100,8 @@ def test_a_strategy_trains_a_model_that_goes_live(demo, admin, strategy):
         ]
         assert admin.post(f"models/{own}/make-live/").status_code == 200
         assert explained_case(demo, "clinician", TUMOURS, slice_)["model_version"] == own
-        assert explained_case(demo, "other_clinician", TUMOURS, slice_)["model_version"] != own
+        with judged_case(demo.api("other_clinician"), TUMOURS, slice_) as elsewhere:
+            assert elsewhere["model_version"] != own
         assert admin.post(f"models/{own}/retire/").status_code == 200
 
 
