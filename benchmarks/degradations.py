@@ -28,7 +28,7 @@ def _blurred(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def _from_one_side(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Rises from 0 at any one edge to 1 at the opposite one."""
-    down, across = np.ogrid[0 : 1 : pixels.shape[0] * 1j, 0 : 1 : pixels.shape[1] * 1j]  # type: ignore[misc]
+    down, across = np.ogrid[0 : 1 : pixels.shape[0] * 1j, 0 : 1 : pixels.shape[1] * 1j]
     return np.asarray((down, across, 1 - down, 1 - across)[random.integers(4)])[..., None]
 
 

@@ -27,11 +27,6 @@ _NUMBER_TYPES = {"DS", "IS", "US", "SS", "US or SS", "UL", "SL", "FL", "FD", "AT
 _UNITS = ("RescaleType", "ModalityLUTType")
 #: Codes of anatomy: SNOMED's, in their new and old forms.
 _CODE_PARTS = {"CodeValue": r"\d{6,18}|[A-Z]-[0-9A-F]{5}", "CodingSchemeDesignator": "SCT|SRT|SNM3|DCM"}
-_BASIC_PROFILE = {
-    "CodeValue": "113100",
-    "CodingSchemeDesignator": "DCM",
-    "CodeMeaning": "Basic Application Confidentiality Profile",
-}
 
 
 def dicom_copy(source: Dataset, facts: Facts, pseudonyms: Pseudonyms, patient: str) -> bytes:
@@ -53,7 +48,8 @@ def dicom_copy(source: Dataset, facts: Facts, pseudonyms: Pseudonyms, patient: s
     copy.LongitudinalTemporalInformationModified = "REMOVED"
     copy.DeidentificationMethod = "Conferra: basic profile, by allow-list, with keyed pseudonyms"
     copy.DeidentificationMethodCodeSequence = [method := Dataset()]
-    method.update(_BASIC_PROFILE)
+    method.CodeValue, method.CodingSchemeDesignator = "113100", "DCM"
+    method.CodeMeaning = "Basic Application Confidentiality Profile"
     copy.file_meta = FileMetaDataset()
     syntax = source.file_meta.TransferSyntaxUID
     is_kept = syntax.is_compressed or not syntax.is_little_endian

@@ -35,7 +35,7 @@ def raster_copy(data: bytes, scans: Sequence[Scan]) -> tuple[bytes, str]:
 def _orientation_exif(data: bytes) -> bytes:
     """EXIF that holds nothing else. Empty for a picture that is stored upright."""
     with Image.open(BytesIO(data)) as image:
-        orientation = image.getexif().get(Tag.Orientation)
+        orientation = image.getexif().get(Tag.Orientation, 1)
     if orientation not in range(2, 9):
         return b""
     exif = Image.Exif()

@@ -46,4 +46,4 @@ class ProtocolSerializer(StrictSerializer):
         return Task.objects.get(name=instance.name)
 
     def to_representation(self, instance: Task) -> dict[str, Any]:
-        return {name: instance.definition[name] for name in self.fields}
+        return {name: instance.definition[name] for name in Acquisition.model_fields}
