@@ -52,6 +52,7 @@ INSTALLED_APPS = [
     "portal.registry",
     "portal.runs",
     "portal.cases",
+    "portal.offline",
     "portal.console",
 ]
 MIDDLEWARE = [

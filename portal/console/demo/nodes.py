@@ -57,8 +57,8 @@ def _start(url: str, number: int, folders: dict[str, Path], count: int) -> DemoN
     )
     # Whoever runs the demo is every hospital's operator, and chose how many there are.
     for task in folders:
-        unmasked = {"unmasked": count < LEAST_MASKED_HOSPITALS}
-        state.permissions[task] = state.permissions_for(task).model_copy(update=unmasked)
+        allowed = {"unmasked": count < LEAST_MASKED_HOSPITALS, "weights": True}
+        state.permissions[task] = state.permissions_for(task).model_copy(update=allowed)
     state.save(node_home)
     threads = max(1, (os.cpu_count() or 1) // count)
     task, folder = next(iter(folders.items()))

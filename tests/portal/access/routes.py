@@ -4,6 +4,8 @@ Names in braces stand for things of the hospital that `clinician`, `operator` an
 Every request's body names that hospital too.
 """
 
+from portal.offline.shell import release
+
 ADMIN = {"admin"}
 OWN_CLINICIAN = {"clinician"}
 CLINICIANS = {"clinician", "other_clinician"}
@@ -39,6 +41,11 @@ ROUTES = [
     ("GET", "/cases/samples/{task}/0/", CLINICIANS),
     ("GET", "/cases/samples/{task}/0/thumbnail/", CLINICIANS),
     ("GET", "/agreement/", ADMIN),
+    ("GET", "/offline/", ANYONE),
+    ("GET", "/offline/manifest.json", ANYONE),
+    ("GET", "/offline/service-worker.js", ANYONE),
+    ("GET", "/offline/standing/", ANYONE),
+    ("GET", f"/offline/files/{release()}/base.css", ANYONE),
     ("GET POST", "/hospitals/", ADMIN),
     ("GET", "/hospitals/{hospital}/", ADMIN_AND_OWN_OPERATOR),
     ("POST", "/hospitals/{hospital}/join-code/", ADMIN_AND_OWN_OPERATOR),
@@ -73,6 +80,8 @@ ROUTES = [
     ("POST", "/api/v1/cases/{case}/structured-report/", OWN_CLINICIAN),
     ("POST", "/api/v1/cases/{case}/secondary-capture/", OWN_CLINICIAN),
     ("GET", "/api/v1/agreement/", ADMIN),
+    ("GET POST", "/api/v1/offline/", CLINICIANS),
+    ("GET", "/api/v1/offline/{model}/graph/", CLINICIANS),
     ("GET", "/api/v1/hospitals/", ADMIN_AND_OPERATORS),
     ("POST", "/api/v1/hospitals/", ADMIN),
     ("GET", "/api/v1/hospitals/{hospital}/", ADMIN_AND_OWN_OPERATOR),
