@@ -7,6 +7,8 @@ from typing import ClassVar
 from federation.data.splits import FOLDS
 from federation.data.tasks import TaskKind
 from federation.node.approvals import KnownRun
+from federation.node.archive import search
+from federation.node.archive.store import open_archive
 from federation.node.outflows import OUTFLOW_OF, Outflow, is_readable, phases_of
 from federation.node.state import NodeState, open_ledger
 from federation.plan import MIN_CELL, MIN_PATIENTS, RunPlan
@@ -88,7 +90,11 @@ def _rounds(plan: RunPlan) -> str:
 
 
 def _images(plan: RunPlan) -> str:
-    return "The run takes those that are ready when it begins here."
+    counts = search.counts(open_archive(), plan.task)
+    return (
+        f"{counts.training:,} images of {counts.patients:,} patients are ready now. "
+        "The run takes those that are ready when it begins here."
+    )
 
 
 def _noise(plan: RunPlan) -> str:
@@ -99,8 +105,8 @@ def _noise(plan: RunPlan) -> str:
         spent(open_ledger(), plan.task.name),
     )
     return (
-        f"Differential privacy for each patient: epsilon {plan.epsilon:g}, delta {plan.delta:g}. Spent so far: "
-        f"epsilon {epsilon:g} of {allowed.epsilon:g}, delta {delta:g} of {allowed.delta:g}. "
+        f"Differential privacy for each patient: epsilon {plan.epsilon:g}, delta {plan.delta:g}. "
+        f"Spent so far: epsilon {epsilon:g} of {allowed.epsilon:g}, delta {delta:g} of {allowed.delta:g}. "
         "A run that would pass that budget is refused, even if you approve it."
     )
 

@@ -79,12 +79,21 @@ def add_task(name: str, folder: Path | None = None, *, ask: bool = True) -> Task
 
 
 def drop_task(name: str) -> None:
-    """Its images, permissions and spent budget stay, in case it is added again."""
+    """Its permissions, spent budget and imported images stay, in case it is added again."""
     with NodeState.changing() as state:
         state.check_serves(name)
         state.folders.pop(name, None)
         state.tasks_without_folder = [task for task in state.tasks_without_folder if task != name]
     _tell_hub(state)
+
+
+def unwatch(name: str) -> None:
+    """The task stays, and the folder's files leave its training."""
+    with NodeState.changing() as state:
+        state.check_serves(name)
+        state.folders.pop(name, None)
+        if name not in state.tasks_without_folder:
+            state.tasks_without_folder.append(name)
 
 
 def allow(task: str, policy: Policy | None = None, **changes: Any) -> Permissions:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from federation.errors import ConferraError
-from federation.home import home, is_disk_full, write_whole
-from federation.node.cache import Cache
+from federation.home import is_disk_full, write_whole
+from federation.node.archive import training
+from federation.node.archive.store import open_archive
 from federation.node.client import ShutOutError, WorkRefusedError
-from federation.node.samples import Sample, read_folder
+from federation.node.samples import Sample
 from federation.node.state import report_file
 from federation.progress import Progress
 from federation.protocol import ActiveRun, Problem, RefusalError
@@ -29,27 +30,29 @@ class RunImages:
 
     def drop_withdrawn(self) -> bool:
         """Whether there were any."""
-        return False
+        if not (before := self._samples):
+            return False
+        self._samples = training.still_here(open_archive(), before)
+        return len(self._samples) < len(before)
 
     def record_use(self, samples: Sequence[Sample]) -> None:
         """Refuses if one was withdrawn meanwhile."""
+        training.record_use(open_archive(), *self._named, samples)
 
     def has_lost_any(self) -> bool:
         """Of those that the run has used, also before a restart."""
-        return False
+        return training.lost_images(open_archive(), *self._named)
 
     def _read(self, folder: Path | None, progress: Progress) -> list[Sample]:
         report = report_file(self._task.name)
         try:
-            if folder is None:
-                raise ConferraError("The task has no folder.")
-            found = read_folder(folder, self._task, Cache(home("node") / "cache.sqlite3"), progress)
+            found = training.training_set(open_archive(), self._task, folder, progress)
         except ConferraError as error:
             if isinstance(error, WorkRefusedError | ShutOutError) or is_disk_full(error):
                 raise
             write_whole(report, f"{error}\n".encode(errors="replace"))
             raise RefusalError(Problem.NO_IMAGES, Problem.NO_IMAGES) from error
-        write_whole(report, found.report().encode(errors="replace"))
+        write_whole(report, found.report(most=0).encode(errors="replace"))
         if found.skipped:
             logger.warning("%s files were skipped; `conferra-node status` lists them.", len(found.skipped))
         if found.notes:

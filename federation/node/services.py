@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 
 from federation.errors import ConferraError
 from federation.home import home, sole_use
-from federation.node.client import Hub
+from federation.node.client import Hub, ShutOutError
 from federation.node.link import Link
 from federation.node.pacs.service import serving_pacs
-from federation.node.state import NodeState, state_lock
+from federation.node.state import NodeState, state_file, state_lock
 from federation.privacy.identity import Identity
 
 logger = logging.getLogger(__name__)
@@ -31,20 +31,28 @@ def work() -> None:
     """Returns only by raising."""
     with sole_worker():
         hub = Hub(state := NodeState.load())
-        with Link(hub) as link, serving_pacs():
+        with Link(hub) as link:
+            from federation.node.archive.watching import watching_folders
             from federation.node.loop import WorkLoop
+            from federation.node.upkeep import keeping_up
 
-            logger.info("Waiting for work. Ctrl-C stops the node.")
-            WorkLoop(hub, link, Identity(state.secret)).run()
+            with watching_folders(), keeping_up(), serving_pacs():
+                logger.info("Waiting for work. Ctrl-C stops the node.")
+                WorkLoop(hub, link, Identity(state.secret)).run()
 
 
 def work_when_possible() -> None:
     """For the console: stands by while the node has not joined, is shut out or has another worker."""
-    reason = ""
+    reason, shut_out = "", None
     while True:
         try:
-            work()
+            # Trying in vain would hold the lock that joining needs. Joining writes the state anew.
+            NodeState.load()
+            if (written := state_file().stat().st_mtime_ns) != shut_out:
+                work()
         except ConferraError as error:
+            if isinstance(error, ShutOutError):
+                shut_out = written
             if str(error) != reason:
                 logger.info("%s", reason := str(error))
         time.sleep(STANDBY_SECONDS)

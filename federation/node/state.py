@@ -17,7 +17,7 @@ from federation.privacy.ledger import Ledger
 from federation.protocol import Permissions
 
 
-def _state_file(node_home: Path | None = None) -> Path:
+def state_file(node_home: Path | None = None) -> Path:
     return (node_home or home()) / "node.json"
 
 
@@ -47,11 +47,11 @@ class NodeState(BaseModel):
     @classmethod
     def stored(cls, node_home: Path | None = None) -> "NodeState | None":
         try:
-            return cls.model_validate_json(_state_file(node_home).read_bytes())
+            return cls.model_validate_json(state_file(node_home).read_bytes())
         except FileNotFoundError:
             return None
         except ValidationError as error:
-            raise ConferraError(f"{_state_file()} is damaged, or was written by a newer Conferra.") from error
+            raise ConferraError(f"{state_file()} is damaged, or was written by a newer Conferra.") from error
 
     @classmethod
     def load(cls) -> "NodeState":
@@ -87,7 +87,7 @@ class NodeState(BaseModel):
             )
 
     def save(self, node_home: Path | None = None) -> None:
-        write_whole(_state_file(node_home), self.model_dump_json(indent=1).encode())
+        write_whole(state_file(node_home), self.model_dump_json(indent=1).encode())
 
 
 def open_ledger() -> Ledger:

@@ -16,7 +16,10 @@ def willing(run: Run, nodes: Sequence[Node]) -> list[Node]:
     """Those worth asking. One that is left out joins at the next step, once its operator approves."""
     unrefused = [node for node in nodes if run.id not in node.refused_runs]
     decided = [node for node in unrefused if run.id not in node.undecided_runs]
-    return decided if not run.approval_seconds_left and len(decided) >= run.quorum else unrefused
+    if not run.approval_seconds_left and len(decided) >= run.quorum:
+        return decided
+    # Short of a quorum, the refusals themselves pause the run, and say why.
+    return unrefused if len(unrefused) >= run.quorum else list(nodes)
 
 
 def hold_deadline(run: Run, phase: Phase) -> None:

@@ -105,8 +105,6 @@ def _member(run: Run, hospital: Hospital, assignment: Assignment | None) -> Memb
         return Member(hospital, "not asked")
     if assignment.state == State.RECEIVED:
         return Member(hospital, "done")
-    if assignment.problem == Problem.DECLINED:
-        return Member(hospital, "refused", assignment.problem)
     if not is_awaited:
         return Member(hospital, assignment.state, assignment.problem or "No answer came in time.")
     if node is None or not node.is_online:

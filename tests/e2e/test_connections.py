@@ -17,6 +17,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from federation.data.folders import list_folder
+from federation.data.tasks import built_in_task
+from federation.protocol import Problem
 from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
 
 TASK = "xray-pneumonia"
@@ -150,12 +153,12 @@ def test_by_polling_where_websockets_are_blocked(portal, join):
     assert blocked
 
 
-def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, tmp_path):
+def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, tmp_path, synthetic_folder):
     def command(*words, status=0):
         return finished(tmp_path, *words, program=NODE, status=status).stdout
 
-    def start():
-        settings = {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [join.hospital]}
+    def start(**settings):
+        settings |= {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [join.hospital]}
         run = portal.api.post("runs/", json=settings).json()["id"]
         node.wait_until(lambda: shown(run)["hospitals"][0]["state"] == "waiting for approval")
         return run
@@ -180,8 +183,24 @@ def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, t
         assert updates[-1]["details"]["figures"]["auc"] > 0.5
         assert json.loads((tmp_path / "node.json").read_text())["credential"] not in log
 
-        command("refuse", str(run := start()))
+        run = start(strategy="fedavg", rounds=1000, warm_start=False)
+        command("approve", str(run), "--yes")
+        node.wait_until(lambda: shown(run)["round"] > 0)
+        command("refuse", str(run))
         node.wait_until(lambda: shown(run)["status"] == "paused")
         assert shown(run)["hospitals"][0]["state"] == "refused"
-        assert json.loads(command("sent", "--run", str(run), "--json"))["kind"] == "failure"
+        before = command("sent", "--run", str(run), "--json").splitlines()
+
+        patient = list_folder(synthetic_folder(TASK), built_in_task(TASK)).entries[0].patient
+        assert f"run {run}" in command("withdraw", patient, "--yes").lower()
+        command("approve", str(run), "--yes")
+        node.wait_until(lambda: shown(run)["hospitals"][0]["state"] != "refused")
+        portal.api.post(f"runs/{run}/resume/")
+        node.wait_until(lambda: shown(run)["hospitals"][0]["detail"] == Problem.IMAGES_CHANGED)
+        after = command("sent", "--run", str(run), "--json").splitlines()
+        assert [json.loads(line)["kind"] for line in after[len(before) - 1 :]] == ["failure"] * 2
         portal.api.post(f"runs/{run}/cancel/")
+
+        hospital = f"hospitals/{join.hospital}/"
+        counts = node.wait_until(lambda: portal.api.get(hospital).json()["node"]["counts"][TASK])
+        assert list(counts) == list(built_in_task(TASK).labels)

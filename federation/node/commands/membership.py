@@ -32,9 +32,13 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         command.add_argument(
             "--data", type=Path, metavar="DIR", help="a folder to watch; with one, masked runs start unasked"
         )
-    drop_task = commands.add_parser("drop-task", help="stop serving a task; its images stay")
-    drop_task.add_argument("--task", required=True, help="the task's name")
-    drop_task.set_defaults(command=lambda options: membership.drop_task(options.task))
+    for name, act, meaning in (
+        ("drop-task", membership.drop_task, "stop serving a task"),
+        ("unwatch", membership.unwatch, "keep serving a task, without its folder's files"),
+    ):
+        command = commands.add_parser(name, help=meaning)
+        command.add_argument("--task", required=True, help="the task's name")
+        command.set_defaults(command=lambda options, act=act: act(options.task))
     join.add_argument("--allow-unmasked", action="store_true", help="as `allow --unmasked`, for this task")
     commands.add_parser("run", help="work until stopped").set_defaults(command=_run)
     commands.add_parser(
@@ -71,6 +75,9 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _status(options: argparse.Namespace) -> None:
+    from federation.node.archive import status
+    from federation.node.archive.store import open_archive
+
     state = NodeState.load()
     print(f"{state.hospital} at {state.url}")
     try:
@@ -89,4 +96,6 @@ def _status(options: argparse.Namespace) -> None:
         print(f"\n{task}: {folder}\n{describe_permissions(state, task)}")
         if (current := open_ledger().get(Current, task)) and current.held_back:
             print(f"{current.held_back} images were held back: their sums would describe too few patients.")
-        print(report.read_text().rstrip() if report.exists() else "Its images are read when a run begins.")
+        if report.exists():
+            print(f"At the start of the last run: {report.read_text().rstrip()}")
+        print(status.describe(open_archive(), task))

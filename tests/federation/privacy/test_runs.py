@@ -109,9 +109,7 @@ def test_a_node_refuses_a_hub_that_bends_the_rules(shares, feature_cache, stage,
     ("question", "stage", "reason"),
     [(CountFindings(), Stage.MASK, "does not belong"), (Census(), Stage.PLAIN, "without the planned mask")],
 )
-def test_consent_to_unmasked_runs_covers_only_what_was_described(
-    shares, feature_cache, question, stage, reason
-):
+def test_consent_covers_only_what_was_described(shares, feature_cache, question, stage, reason):
     class Straying(Simulation):
         def answer(self, exchange, hospital):
             call = exchange.call.model_copy(update={"stage": stage})
