@@ -96,16 +96,19 @@ def importing(
     """Sole use of a source, with progress that other processes can read. It waits for one under way."""
     source = source_id(archive, task.name, kind, name)
     with holding(archive, source, progress):
+        [last_error] = archive.db.execute("SELECT error FROM sources WHERE id = ?", [source]).fetchone()
+        if last_error == _UNFINISHED:
+            archive.sweep()
         job = Job(archive, source, progress)
         try:
             yield job
         except ConferraError as error:
             with suppress(ConferraError):
-                job.note(error=storable(str(error)))
+                if job.has_begun or storable(str(error)) != last_error:
+                    job.note(error=storable(str(error)))
             raise
         # A look that found nothing new writes nothing, so that an idle node's disk can rest.
-        query = "SELECT error FROM sources WHERE id = ?"
-        if job.has_begun or archive.db.execute(query, [source]).fetchone()[0]:
+        if job.has_begun or last_error:
             job.note(error="", finished=time.time())
 
 
