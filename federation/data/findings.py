@@ -33,7 +33,8 @@ def listed_in(cell: str) -> list[str]:
     return [part for part in parts if part]
 
 
-def finding_index(name: str, task: Task) -> int | None:
+def index_of(name: str, task: Task) -> int | None:
+    """Of a label in a cell, which may end with a full stop."""
     exact = task.label_index(name)
     return task.label_index(name.rstrip(".")) if exact is None else exact
 
@@ -47,7 +48,7 @@ def parse_findings(cell: str, task: Task) -> frozenset[int]:
         return frozenset()
     if any(map(means_no_finding, names)):
         raise ConferraError(f"{cell!r} says both that there is a finding and that there is none.")
-    found = {name: finding_index(name, task) for name in names}
+    found = {name: index_of(name, task) for name in names}
     if unknown := [repr(name) for name, index in found.items() if index is None]:
         raise ConferraError(f"This task has no finding {' or '.join(unknown)}.")
     return frozenset(index for index in found.values() if index is not None)

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from federation.data.findings import (
     FindingsOfRows,
     as_bits,
-    finding_index,
     findings_cell,
     findings_of,
     from_bits,
+    index_of,
     listed_in,
     parse_findings,
 )
@@ -37,7 +37,7 @@ def parse_label(written: str, task: Task) -> int:
 
 def label_reader(task: Task, table: Sequence[Row]) -> Callable[[Sequence[Row]], int | None]:
     """From one image's rows to its label, or to None if they disagree."""
-    label_index, findings = cache(task.label_index), FindingsOfRows(task, table)
+    label_index, findings = cache(partial(index_of, task=task)), FindingsOfRows(task, table)
 
     def several(rows: Sequence[Row]) -> int | None:
         return None if (found := findings.read(rows)) is None else as_bits(found)
@@ -76,9 +76,9 @@ def unknown_labels(rows: Iterable[Row], task: Task) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for cell, times in Counter(row.label for row in rows if row.label).most_common():
         if findings_of(task):
-            words = [w for w in listed_in(cell) if finding_index(w, task) is None and not means_no_finding(w)]
+            words = [w for w in listed_in(cell) if index_of(w, task) is None and not means_no_finding(w)]
         else:
-            words = [cell] if task.label_index(cell) is None else []
+            words = [cell] if index_of(cell, task) is None else []
         for word in words:
             counts[spellings.setdefault(_code(word), word)] += times
     return dict(counts.most_common())

@@ -19,7 +19,7 @@ HEADER_WITHIN_LINES = 50
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _SEPARATORS = ",;\t|"
-_ZERO_WIDTH = dict.fromkeys(map(ord, "\u200b\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 #: A line or row number, and the trimmed cells up to the last that is filled.
 Record = tuple[int, list[str]]
@@ -140,7 +140,7 @@ def _split(records: Iterator[Record], is_header: IsHeader) -> tuple[list[str], l
 
 
 def _trimmed(record: Sequence[str]) -> list[str]:
-    cells = [cell.translate(_ZERO_WIDTH).strip() for cell in record]
+    cells = [cell.translate(_INVISIBLE).strip() for cell in record]
     while cells and not cells[-1]:
         cells.pop()
     return cells

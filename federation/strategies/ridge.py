@@ -1,5 +1,6 @@
 """Ridge regression from second moments."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -11,13 +12,13 @@ from federation.errors import ConferraError
 RIDGE_STRENGTHS = (1.0, 3.0, 10.0, 30.0)
 
 
-def ridge(packed_gram: Tensor, cross: Tensor) -> Tensor:
+def ridge(packed_gram: Tensor, cross: Tensor, strengths: Sequence[float] = RIDGE_STRENGTHS) -> Tensor:
     """Strength x label x (weights, then the intercept, which is not penalised)."""
     size = len(cross)
     gram = torch.zeros(size * size).index_put_((upper_triangle(size),), packed_gram.float()).view(size, size)
     plain_diagonal = gram.diagonal()[:-1].clone()
     solutions = []
-    for strength in RIDGE_STRENGTHS:
+    for strength in strengths:
         gram.diagonal()[:-1] = plain_diagonal + strength * gram[-1, -1]
         # Cholesky reads only the lower triangle, which is the transposed upper one.
         factor, failed = torch.linalg.cholesky_ex(gram.T)
