@@ -5,13 +5,15 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from federation.errors import ConferraError
 
+#: Of a path that is not written exactly, no more folders than this are compared.
+_DEEPEST = 32
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
 
 
@@ -55,7 +57,7 @@ def find_files(folder: Path) -> tuple[list[str], list[Skipped]]:
 
 
 class FileIndex:
-    """Finds a file from its path as typed: in any letter case, or by a bare name that only it has."""
+    """Finds a file from its path as typed: in any letter case, or by an end that only it has."""
 
     def __init__(self, names: Collection[str], folder: Path | None = None) -> None:
         """`names` are paths from the folder."""
@@ -87,12 +89,22 @@ class FileIndex:
         number = re.fullmatch(r"([1-9]\d*|0)(\.0)?", path)
         return self._by_number.get(number[1], ()) if number else ()
 
+    def ending(self, path: str) -> Collection[str]:
+        """The files whose whole name ends a longer path, as one from another machine."""
+        return next((self._whole[tail] for tail in _tails(folded(path)) if tail in self._whole), ())
+
+    @cached_property
+    def _whole(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in self._names:
+            index[folded(name)].append(name)
+        return index
+
     @cached_property
     def _loosely(self) -> dict[str, set[str]]:
         index = defaultdict(set)
         for name in self._names:
-            path = folded(name)
-            for form in (path, posixpath.basename(path)):
+            for form in _tails(folded(name)):
                 index[form].add(name)
                 index[posixpath.splitext(form)[0]].add(name)
         return index
@@ -117,6 +129,11 @@ def read_text(path: Path, name: str, most_bytes: int, save_as: str = "UTF-8") ->
         raise ConferraError(f"{name} line {line} is not UTF-8 text. Save it as {save_as}.") from error
     except OSError as error:
         raise ConferraError(f"{name} cannot be read: {error.strerror}.") from error
+
+
+def _tails(path: str) -> Iterator[str]:
+    parts = path.split("/")[-_DEEPEST:]
+    return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
 def _is_clutter(name: str) -> bool:

@@ -55,9 +55,10 @@ def read_table(path: Path, layout: Layout, name: str = "", sheet: str | None = N
     if layout.findings and "label" in columns.roles:
         _refuse_spilt_findings(records, columns.roles["label"], layout.findings)
     rows = [_row(records, line, cells, columns) for line, cells in records.below]
+    # Files that are not DICOM know their patient from the table alone.
+    if "patient" not in layout.chosen and all(row.keys.keys() <= {"file"} for row in rows):
+        _refuse_missed_patient_column(records, columns)
     if layout.in_folder:
-        if not any(row.patient for row in rows):
-            _refuse_missed_patient_column(records, columns)
         rows = _with_one_spelling_per_patient(rows)
     return Table(records, columns, rows)
 
@@ -129,9 +130,10 @@ def _refuse_missed_patient_column(records: Records, columns: Columns) -> None:
             # A column in which nothing repeats groups no images, so missing it does no harm.
             if len(set(values)) < len(values):
                 column = repr(heading) if heading else f"column {at + 1}, which has no heading,"
-                raise ConferraError(
+                raise ChoiceNeededError(
                     f"{records.place(records.header_line)}: no column gives the patient, but {column} might. "
-                    "If it does, head it 'patient'. If not, add a patient column or remove this one."
+                    "If it does, head it 'patient'. If not, add a patient column or remove this one.",
+ records.header
                 )
 
 
