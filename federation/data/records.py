@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path, PurePath
+from zipfile import is_zipfile
 
 from federation.data.files import read_text
 from federation.errors import ConferraError
@@ -50,13 +51,13 @@ class Records:
 
 def read_records(path: Path, name: str, is_header: IsHeader, needs: str, sheet: str | None = None) -> Records:
     """`name` gives the format, and is what errors call the file. They say that a header `needs` this."""
-    suffix = PurePath(name).suffix.casefold()
+    suffix = (PurePath(name).suffix or path.suffix).casefold()
     if name.startswith(("~$", ".~lock.")):
         raise ConferraError(f"{name} is only the lock file of an open workbook. Give the workbook itself.")
     if suffix in _OTHER_SPREADSHEETS:
         raise ConferraError(f"{name} cannot be read. Save it as an Excel Workbook (.xlsx) or as CSV UTF-8.")
     no_header = f"{name} has no header in its first {HEADER_WITHIN_LINES} lines. It needs {needs}"
-    if suffix in _WORKBOOKS:
+    if suffix in _WORKBOOKS or (suffix != ".csv" and is_zipfile(path)):
         records = _from_workbook(path, name, is_header, no_header, sheet)
     else:
         records = _from_text(path, name, is_header, no_header)

@@ -133,7 +133,7 @@ def _refuse_missed_patient_column(records: Records, columns: Columns) -> None:
                 raise ChoiceNeededError(
                     f"{records.place(records.header_line)}: no column gives the patient, but {column} might. "
                     "If it does, head it 'patient'. If not, add a patient column or remove this one.",
- records.header
+                    records.header,
                 )
 
 

@@ -6,12 +6,13 @@ import signal
 import sys
 
 from federation.errors import ConferraError
-from federation.node.commands import archive, membership, permissions, runs
+from federation.node.commands import archive, labels, membership, permissions, runs
 from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
 
 COMMANDS = (
+    labels,
     membership,
     permissions,
     runs,

@@ -12,7 +12,7 @@ from federation.data.boxes import Box
 from federation.data.entries import Entry, Listing, Unready
 from federation.data.tasks import Task
 from federation.errors import UnreadableImageError
-from federation.node.archive import intake
+from federation.node.archive import intake, table_rows
 from federation.node.archive.intake import Arrival
 from federation.node.archive.reading import Reading, read
 from federation.node.archive.records import WHOLE_IMAGE, Claim, Outcome, Receipt
@@ -87,7 +87,7 @@ def import_listing(
         is_whole &= not any(isinstance(result, OSError) for _, result in batch)
         job.progress("Reading images", done := done + len(batch), total)
     _keep_troubles(archive, job.source, listing)
-    # label tables
+    table_rows.apply_waiting(archive, task)
     return is_whole
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from federation.data.tasks import Task
 from federation.errors import UnreadableImageError
-from federation.node.archive import pictures, withdrawal
+from federation.node.archive import pictures, table_rows, withdrawal
 from federation.node.archive.reading import Frame, Reading, read
 from federation.node.archive.records import GONE, Claim, Outcome, Receipt, SourceKind, State
 from federation.node.archive.settling import settle
@@ -49,8 +49,9 @@ def take_in(archive: Archive, task: Task, data: bytes, kind: SourceKind, source_
         with archive.transaction():
             source = source_id(archive, task.name, kind, source_name)
             key = archive.keyed("sent", first.columns["instance"] + first.pixels)
-            # label tables
-            return store(archive, task, Arrival(source, key), reading)
+            receipt = store(archive, task, Arrival(source, key), reading)
+            table_rows.apply_waiting(archive, task, receipt.images)
+        return receipt
     except UnreadableImageError as error:
         return Receipt(Outcome.REFUSED, str(error))
     except DiskFullError as error:

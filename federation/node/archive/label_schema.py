@@ -13,7 +13,8 @@ CREATE INDEX IF NOT EXISTS table_rows_by_task ON table_rows (task, upload);
 
 CREATE TABLE IF NOT EXISTS rankings (task TEXT PRIMARY KEY, time REAL NOT NULL, labels TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS suspects (
-    image INTEGER PRIMARY KEY, task TEXT NOT NULL, label INT NOT NULL, suggested INT NOT NULL, score REAL NOT NULL
+    image INTEGER PRIMARY KEY, task TEXT NOT NULL,
+    label INT NOT NULL, suggested INT NOT NULL, score REAL NOT NULL
 );
 CREATE INDEX IF NOT EXISTS suspects_in_order ON suspects (task, score DESC);
 """

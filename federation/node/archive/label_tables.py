@@ -67,7 +67,9 @@ def label_from_table(
     claims, kept = _claims(archive, task, table, groups, all_studies, report)
     covered = {image.id for group in groups for image in group.found}
     query = "SELECT id FROM images WHERE task = ? AND state != ? ORDER BY id"
-    report.without_row = [each for [each] in archive.db.execute(query, [task.name, GONE]) if each not in covered]
+    report.without_row = [
+        each for [each] in archive.db.execute(query, [task.name, GONE]) if each not in covered
+    ]
     if write:
         _write(archive, task, claims, progress)
         with archive.transaction():
@@ -97,12 +99,17 @@ def _matched(
 ) -> list[_Group]:
     groups: dict[tuple[Ids, str], _Group] = {}
     matcher = Matcher(archive, task.name)
+    has_narrower_keys = any(row.keys.keys() - {"patient"} for row in rows)
     for done, row in enumerate(rows):
         progress("Matching rows", done, len(rows))
         key = Ids.of(archive, row.keys), row.file
         if key not in groups:
             group = groups[key] = _Group(*key)
             try:
+                if row.keys.keys() == {"patient"} and has_narrower_keys:
+                    raise ConferraError(
+                        "It names only the patient, though other rows name an image or study."
+                    )
                 group.found = matcher.images(*key, all_studies)
             except NoImageError as error:
                 group.unmatched = str(error)
@@ -112,7 +119,10 @@ def _matched(
     contested = matcher.contested()
     for group in groups.values():
         if group.file in contested:
-            group.found, group.refused = [], "Its path ends like another row's, and only that end fits a file."
+            group.found, group.refused = (
+                [],
+                "Its path ends like another row's, and only that end fits a file.",
+            )
     return list(groups.values())
 
 
@@ -123,7 +133,11 @@ def _read_labels(task: Task, rows: Sequence[Row], groups: Sequence[_Group]) -> N
         try:
             if (label := label_of(group.rows)) is None:
                 raise ConferraError(_disagreement(group.rows, "labels"))
-            if has_patients and not group.ids.patient and not all(each.has_patient_id for each in group.found):
+            if (
+                has_patients
+                and not group.ids.patient
+                and not all(each.has_patient_id for each in group.found)
+            ):
                 # The image may be of a listed patient, and would land in another fold.
                 raise ConferraError("The row has no patient, though other rows have one.")
             group.label = label
@@ -134,7 +148,9 @@ def _read_labels(task: Task, rows: Sequence[Row], groups: Sequence[_Group]) -> N
     for rivals in {tuple(map(id, each)): each for each in groups_of.values() if len(each) > 1}.values():
         labels, patients = {each.label for each in rivals}, {each.ids.patient for each in rivals} - {""}
         if len(labels) > 1 or len(patients) > 1:
-            reason = _disagreement([each.rows[0] for each in rivals], "labels" if len(labels) > 1 else "patients")
+            reason = _disagreement(
+                [each.rows[0] for each in rivals], "labels" if len(labels) > 1 else "patients"
+            )
             for group in rivals:
                 group.refused = reason
 
@@ -145,7 +161,12 @@ def _disagreement(rows: Sequence[Row], about: str) -> str:
 
 
 def _claims(
-    archive: Archive, task: Task, table: Table, groups: Sequence[_Group], all_studies: bool, report: TableReport
+    archive: Archive,
+    task: Task,
+    table: Table,
+    groups: Sequence[_Group],
+    all_studies: bool,
+    report: TableReport,
 ) -> tuple[dict[int, Claim | None], list[tuple[Ids, Claim]]]:
     """By image, and for images to come. It fills in the report."""
 
@@ -204,7 +225,9 @@ def _blank_report(table: Table, unknown: dict[str, int], write: bool) -> TableRe
         sheet=records.sheet,
         columns={role: records.header[at] for role, at in table.columns.roles.items()},
         headings=records.header,
-        first_rows=[cells + [""] * (len(records.header) - len(cells)) for _, cells in records.below[:_FIRST_ROWS]],
+        first_rows=[
+            cells + [""] * (len(records.header) - len(cells)) for _, cells in records.below[:_FIRST_ROWS]
+        ],
         rows=len(table.rows),
         hidden_rows=records.hidden_rows,
         unknown_labels=unknown,
@@ -218,5 +241,7 @@ def _write(archive: Archive, task: Task, claims: Mapping[int, Claim | None], pro
         with archive.transaction():
             for image in images[start : start + _AT_ONCE]:
                 # It may have been withdrawn, or have left its folder, meanwhile.
-                if archive.db.execute("SELECT 1 FROM images WHERE id = ? AND state != ?", [image, GONE]).fetchone():
+                if archive.db.execute(
+                    "SELECT 1 FROM images WHERE id = ? AND state != ?", [image, GONE]
+                ).fetchone():
                     review.set_table_claim(archive, task, image, claims[image])

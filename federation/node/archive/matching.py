@@ -131,7 +131,9 @@ class Matcher:
 
     def _where(self, condition: str, key: str) -> list[Found]:
         # The plus keeps SQLite from walking through all of the task's images.
-        query = f"SELECT {', '.join(Found._fields)} FROM images WHERE {condition} AND +task = ? AND state != ?"
+        query = (
+            f"SELECT {', '.join(Found._fields)} FROM images WHERE {condition} AND +task = ? AND state != ?"
+        )
         return [Found(*row) for row in self._db.execute(query, [key, self._task, GONE])]
 
     def _by_file(self, written: str, ids: Ids) -> list[Found]:
@@ -141,7 +143,9 @@ class Matcher:
             among = self._by(ids.narrowest, ids.given[ids.narrowest]) if ids.given else []
             if found := [each for each in among if any(name in names for name in self._names[each.id])]:
                 return found
-            raise ConferraError(f"The name fits {len(names)} files. Give the path within their folder or zip.")
+            raise ConferraError(
+                f"The name fits {len(names)} files. Give the path within their folder or zip."
+            )
         images = [image for name in names for image in self._images[name]]
         return self._where("id IN (SELECT value FROM json_each(?))", json.dumps(images))
 
@@ -179,7 +183,9 @@ def _spelt_alike(found: list[Found], role: str, ids: Ids) -> list[Found]:
     if same := spellings & {ids.written} or spellings & {ids.joined}:
         return [image for image in found if getattr(image, f"exact_{role}") not in spellings - same]
     if len(spellings) > 1 or (spellings and ids.written != ids.joined):
-        raise ConferraError(f"Images have a similar {NAMES[role]}, but not this one. Write it as the PACS does.")
+        raise ConferraError(
+            f"Images have a similar {NAMES[role]}, but not this one. Write it as the PACS does."
+        )
     return found
 
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from federation.node.site import GlobalBackbone
 
 #: An image is done with once a person has given or confirmed its label, or once that has changed.
-_OPEN = f"""FROM suspects CROSS JOIN images ON images.id = image JOIN rankings ON rankings.task = suspects.task
+_OPEN = f"""FROM suspects CROSS JOIN images ON images.id = image
+    JOIN rankings ON rankings.task = suspects.task
     WHERE suspects.task = ? AND rankings.labels = ?
     AND trains AND images.label = suspects.label AND origin != '{Origin.PERSON}'"""
 
@@ -65,7 +66,9 @@ def rank(archive: Archive, task: Task, backbone: "GlobalBackbone", progress: Pro
 
 def suspects(archive: Archive, task: Task, offset: int = 0, limit: int = 50) -> list[Suspect]:
     """The surest first."""
-    query = f"SELECT image, suspects.label, suggested, score {_OPEN} ORDER BY score DESC, image LIMIT ? OFFSET ?"
+    query = (
+        f"SELECT image, suspects.label, suggested, score {_OPEN} ORDER BY score DESC, image LIMIT ? OFFSET ?"
+    )
     return [Suspect(*row) for row in archive.db.execute(query, [task.name, _labels(task), limit, offset])]
 
 

@@ -22,6 +22,7 @@ from federation.data.tasks import Task
 from federation.errors import ConferraError
 from federation.home import home, is_disk_full
 from federation.imaging.pseudonyms import Pseudonyms
+from federation.node.archive import label_schema
 from federation.node.archive.records import GONE, Patient
 from federation.node.archive.schema import FORMAT, SCHEMA
 from federation.node.cache import Cache, empty_log
@@ -190,9 +191,9 @@ class Archive:
         if stored > FORMAT:
             raise ConferraError(f"The archive in {self.folder} was written by a newer Conferra.")
         if not stored:
-            # label tables
+            schema = SCHEMA + label_schema.SCHEMA
             self.db.executescript(
-                f"PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"
+                f"PRAGMA journal_mode = WAL; BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"
             )
 
     def _share_salt(self) -> bytes:

@@ -31,9 +31,17 @@ def keep(archive: Archive, task: Task, rows: Iterable[tuple[Ids, Claim]], all_st
     query = "SELECT coalesce(max(upload), 0) + 1 FROM table_rows WHERE task = ?"
     [upload] = archive.db.execute(query, [task.name]).fetchone()
     archive.db.executemany(
-        "REPLACE INTO table_rows (task, key, ids, patient, upload, all_studies, claim) VALUES (?,?,?,?,?,?,?)",
+        "REPLACE INTO table_rows VALUES (?, ?, ?, ?, ?, ?, ?, '[]')",
         (
-            [task.name, ids.given[ids.narrowest], json.dumps(ids), ids.patient, upload, all_studies, claim.dump()]
+            [
+                task.name,
+                ids.given[ids.narrowest],
+                json.dumps(ids),
+                ids.patient,
+                upload,
+                all_studies,
+                claim.dump(),
+            ]
             for ids, claim in rows
         ),
     )
@@ -59,7 +67,9 @@ def apply_waiting(archive: Archive, task: Task, images: Collection[int] | None =
         for image, rows in rows_of.items():
             row = max(rows, key=lambda each: each["upload"])
             claim = Claim.load(row["claim"])
-            if all(Claim.load(r["claim"]).labels == claim.labels for r in rows if r["upload"] == row["upload"]):
+            if all(
+                Claim.load(r["claim"]).labels == claim.labels for r in rows if r["upload"] == row["upload"]
+            ):
                 _claim(archive, task, image, for_image(claim, meant[row["rowid"]][image]))
                 archive.db.execute(
                     "UPDATE table_rows SET labelled = json_insert(labelled, '$[#]', ?) WHERE rowid = ?",
@@ -70,7 +80,11 @@ def apply_waiting(archive: Archive, task: Task, images: Collection[int] | None =
 def forget(archive: Archive, images: Collection[int], patients: Collection[str]) -> None:
     """Within a withdrawal's transaction, while the images still have their rows."""
     ids = json.dumps(list(images))
-    keys = [key for row in archive.db.execute(f"SELECT {_KEYS} FROM images WHERE id {_AMONG}", [ids]) for key in row]
+    keys = [
+        key
+        for row in archive.db.execute(f"SELECT {_KEYS} FROM images WHERE id {_AMONG}", [ids])
+        for key in row
+    ]
     archive.db.execute(
         f"DELETE FROM table_rows WHERE key {_AMONG} OR patient {_AMONG}",
         [json.dumps(keys), json.dumps(list(patients))],

@@ -34,7 +34,7 @@ def training_set(archive: Archive, task: Task, folder: Path | None, progress: Pr
     folders.sync(archive, task, folder, progress)
     with holding(archive, source := source_id(archive, task.name, SourceKind.WATCHED, ""), progress):
         _erase_departed(archive, task, source)
-    _fill_cache(archive, task, progress)
+    fill_cache(archive, task, progress)
     samples, repeats = without_repeats(_trainable(archive, task), lambda entry: str(entry.path))
     skipped = unused(archive, task) + repeats
     if not samples:
@@ -139,7 +139,7 @@ def _erase_departed(archive: Archive, task: Task, source: int) -> None:
         )
 
 
-def _fill_cache(archive: Archive, task: Task, progress: Progress) -> None:
+def fill_cache(archive: Archive, task: Task, progress: Progress) -> None:
     """The cache holds the task's pictures and no others, even if someone has deleted it."""
     state = NodeState.stored()
     awaited = {name for name, folder in state.folders.items() if folder} if state else set()

@@ -12,6 +12,7 @@ import numpy as np
 
 from federation.errors import ConferraError
 from federation.home import home, remove
+from federation.node.archive import table_rows
 from federation.node.archive.sources import is_running, scratch_folder
 from federation.node.archive.store import Archive
 from federation.node.cache import empty_log
@@ -119,7 +120,7 @@ def _erase(archive: Archive, images: Collection[int], names: list[str]) -> Withd
     done = _record(archive, Withdrawal(names[0], len(images), _runs_that_used(archive, images)))
     db.executemany("INSERT OR IGNORE INTO barred VALUES (?)", [[name] for name in names])
     db.execute(f"INSERT OR IGNORE INTO barred SELECT pixels FROM images WHERE id {_AMONG}", ids)
-    # label tables
+    table_rows.forget(archive, images, names)
     # An unreadable file has no image, but its name may be the patient's too.
     theirs = f"image {_AMONG} OR image IS NULL AND json_extract(nullif(claim, ''), '$[4][0]') {_AMONG}"
     values = [*ids, json.dumps(names)]

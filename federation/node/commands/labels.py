@@ -20,9 +20,13 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         ("map", "WORD=LABEL", "read a word of the table as this label"),
         ("column", "ROLE=HEADING", "the file, instance, series, study, accession, patient or label column"),
     ):
-        table.add_argument(f"--{name}", action="append", default=[], metavar=form, help=f"{meaning}; repeatable")
+        table.add_argument(
+            f"--{name}", action="append", default=[], metavar=form, help=f"{meaning}; repeatable"
+        )
     table.add_argument("--sheet", help="the workbook's sheet, if several have labels")
-    table.add_argument("--all-studies", action="store_true", help="let a row label all of a patient's studies")
+    table.add_argument(
+        "--all-studies", action="store_true", help="let a row label all of a patient's studies"
+    )
     table.add_argument("--all", action="store_true", help=f"list more than {_LISTED} problems of each kind")
     table.set_defaults(command=_labels)
 
@@ -109,7 +113,9 @@ def _label(options: argparse.Namespace) -> None:
     task = archive.task(search.image(archive, options.image).task)
     with archive.transaction():
         if options.undo or options.label is not None:
-            review.set_label(archive, [options.image], None if options.undo else parse_label(options.label, task))
+            review.set_label(
+                archive, [options.image], None if options.undo else parse_label(options.label, task)
+            )
         if options.value:
             review.set_values(archive, options.image, _pairs("value", options.value))
     image = search.image(archive, options.image)
