@@ -14,6 +14,7 @@ import sys
 
 import numpy as np
 import torch
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from federation.node import cli
 from portal import manage
@@ -42,6 +43,8 @@ def preload():
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.endswith("__main__"):
                 importlib.import_module(module.name)
+    # The real count takes a quarter of a second for each password and each login.
+    PBKDF2PasswordHasher.iterations = 1000
     # A collection in a child would copy every page that holds an object.
     gc.freeze()
     gc.enable()

@@ -91,7 +91,7 @@ def join(portal, request, synthetic_folder, tmp_path):
 
 def train(portal, node, hospital):
     node.wait_for_text("Waiting for work")
-    settings = {"task": TASK, "architecture": "mobilenet", "hospitals": [hospital]}
+    settings = {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [hospital]}
     run = portal.api.post("runs/", json=settings).json()["id"]
     wait_for(lambda: portal.api.get(f"runs/{run}/").json()["status"] != "running")
     assert portal.api.get(f"runs/{run}/").json()["status"] == "finished", node.output

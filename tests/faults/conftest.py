@@ -7,7 +7,7 @@ import pytest
 from federation.data.synthetic import write_synthetic_set
 from federation.data.tasks import built_in_task
 from tests.faults.machines import Host
-from tests.faults.members import TASK, Portal
+from tests.faults.members import NETWORK, TASK, Portal
 from tests.faults.trial import Trial
 
 
@@ -43,8 +43,9 @@ def portal(host):
 
 
 @pytest.fixture(scope="module")
-def trial_of(host, portal, folders):
-    return lambda nodes, **settings: Trial(host, portal, folders[:nodes], settings)
+def trial_of(request, host, portal, folders):
+    network = {"architecture": "mobilenet"} if request.config.getoption("--faults") else NETWORK
+    return lambda nodes, **settings: Trial(host, portal, folders[:nodes], network | settings)
 
 
 @pytest.fixture(scope="module")

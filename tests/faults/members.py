@@ -18,6 +18,7 @@ from tests.e2e.processes import wait_for
 from tests.faults.machines import Machine
 
 TASK = "xray-pneumonia"
+NETWORK = {"architecture": "edge", "pixels": 64}
 MAKE_ACCOUNTS = """
 from portal.accounts.models import User
 from portal.hospitals.models import Hospital

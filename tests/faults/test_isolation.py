@@ -13,7 +13,7 @@ import pytest
 from federation.models.architectures import ARCHITECTURES
 from federation.models.pretrained import WEIGHTS_FILE, _locate
 from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
-from tests.faults.members import MAKE_ACCOUNTS, TASK, accounts, case_form
+from tests.faults.members import MAKE_ACCOUNTS, NETWORK, TASK, accounts, case_form
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not on PATH")
 
@@ -47,7 +47,7 @@ class Watched(Process):
 @pytest.fixture
 def offline(tmp_path):
     """Weights in a folder, and none in the model hub's cache."""
-    name = ARCHITECTURES["mobilenet"].timm_name
+    name = ARCHITECTURES[NETWORK["architecture"]].timm_name
     (folder := tmp_path / "weights" / name).mkdir(parents=True)
     shutil.copy(_locate(name), folder / WEIGHTS_FILE)
     return {"CONFERRA_WEIGHTS": str(folder.parent), "HF_HUB_CACHE": str(tmp_path / "empty")}
@@ -67,7 +67,7 @@ def test_through_a_join_a_run_and_an_upload(tmp_path, folders, offline):
         for node in nodes:
             node.wait_for_text("Waiting for work")
 
-        run = f"runs/{admin.write('runs/', task=TASK, architecture='mobilenet')['id']}/"
+        run = f"runs/{admin.write('runs/', task=TASK, **NETWORK)['id']}/"
         version = wait_for(lambda: admin.read(run)["model_version"], describe=lambda: admin.read(run))
         admin.write(f"models/{version}/make-live/")
         case = f"cases/{clinician.post('cases/', **case_form('isolated')).json()['id']}/"

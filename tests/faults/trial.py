@@ -59,7 +59,7 @@ class Trial(ExitStack):
     def begin(self):
         hospitals = [route.node.hospital for route in self.routes]
         # The population only gives the version a name of its own, so that it is stored anew.
-        fields = {"task": TASK, "architecture": "mobilenet", "population": f"Hospitals {hospitals}."}
+        fields = {"task": TASK, "population": f"Hospitals {hospitals}."}
         with self._one_at_a_time:
             run = self.portal.admin.write("runs/", hospitals=hospitals, **fields, **self.settings)
             self.url = f"runs/{run['id']}/"
