@@ -6,7 +6,7 @@ import signal
 import sys
 
 from federation.errors import ConferraError
-from federation.node.commands import archive, labels, membership, permissions, runs
+from federation.node.commands import archive, labels, membership, pacs, permissions, runs
 from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ COMMANDS = (
     membership,
     permissions,
     runs,
+    pacs,
     archive,
 )
 

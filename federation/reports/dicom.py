@@ -13,7 +13,7 @@ from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from federation.reports import wording
 from federation.reports.dicom_content import PRIVATE_SCHEME, content_tree, plain
-from federation.reports.dicom_study import Source, Study, stable_uid, study_for
+from federation.reports.dicom_study import MANUFACTURER, Source, Study, stable_uid, study_for
 from federation.reports.report import Report
 from federation.reports.sheet import sheet
 
@@ -24,7 +24,15 @@ _REPORT_SERIES, _CAPTURE_SERIES = 9001, 9002
 
 def structured_report(report: Report, original: bytes | None) -> bytes:
     """A Comprehensive SR, in the original's study or else in the case's own."""
-    study = study_for(report, original)
+    return report_in(study_for(report, original), report)
+
+
+def secondary_capture(report: Report, original: bytes | None) -> bytes:
+    """One colour image of the result and the overlays, in the same study as the structured report."""
+    return capture_in(study_for(report, original), report)
+
+
+def report_in(study: Study, report: Report) -> bytes:
     document = ComprehensiveSR(
         evidence=[_evidence(study)],
         content=content_tree(report, study.source),
@@ -43,9 +51,7 @@ def structured_report(report: Report, original: bytes | None) -> bytes:
     return _filed(document, study)
 
 
-def secondary_capture(report: Report, original: bytes | None) -> bytes:
-    """One colour image of the result and the overlays, in the same study as the structured report."""
-    study = study_for(report, original)
+def capture_in(study: Study, report: Report) -> bytes:
     capture = SCImage(
         pixel_array=sheet(report),
         photometric_interpretation="RGB",
@@ -71,11 +77,11 @@ def _series(report: Report, study: Study, number: int, kind: str) -> dict[str, A
     return {
         "series_instance_uid": stable_uid(report, f"{kind} in {study.uid}"),
         "series_number": number,
-        "series_description": f"Conferra {name}: research, not a medical device",
+        "series_description": f"{MANUFACTURER} {name}: research, not a medical device",
         # Always new: a review or an overlay may have been added, and archives ignore a UID that they know.
         "sop_instance_uid": generate_uid(prefix=None),
         "instance_number": 1,
-        "manufacturer": "Conferra",
+        "manufacturer": MANUFACTURER,
         "manufacturer_model_name": "Conferra",
         "software_versions": version("conferra"),
     }

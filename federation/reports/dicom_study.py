@@ -16,6 +16,9 @@ from federation.imaging.dicom_tags import FrameTags
 from federation.imaging.reader import read_image
 from federation.reports.report import Report
 
+#: By this a node knows our own objects when a PACS sends them back.
+MANUFACTURER = "Conferra"
+
 _NAMESPACE = uuid.UUID("5b0f6f0e-7c0b-4f5e-9d53-2f6c1f0a8e41")
 #: What an archive matches on, and shows in its list of studies.
 _COPIED_TEXT = (
@@ -73,8 +76,14 @@ def _study_of(original: bytes) -> Study:
             "The original is not a DICOM file, so it has no study to join. Export without an original."
         )
     # This refuses what is damaged or is no image, and stops pydicom's warnings from quoting the header.
-    frames = len(read_image(original).scans)
+    read_image(original)
+    return study_in_header(original)
+
+
+def study_in_header(original: bytes) -> Study:
+    """Whether or not the pixels can be read, so that a report can say that they cannot."""
     tags = FrameTags(parse(original), 0)
+    frames = max([1, *tags.numbers("NumberOfFrames")])
     study, sop_class, sop_instance, series = (
         _uid(tags, keyword)
         for keyword in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")

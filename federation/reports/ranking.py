@@ -7,6 +7,7 @@ from federation.data.tasks import Task
 SERIES_ONLY_RANKED = "No verdict on a series: its slices are only ranked. A low score clears nothing."
 FIELD_ONLY_RANKED = "No verdict on a field: its cells are only ranked. A low score clears nothing."
 NOT_A_FIELD = "Most of what was found in this image does not look like the cells that the model knows."
+CELLS_SKIPPED = "Cells that overlap, clump or are cut off by the edge."
 VARIABLES_MISSING = "Clinical variables are missing, so the scores may be far off."
 LOW_SCORE_WITH_BOX = "The image as a whole scores low, yet the model drew a box. Look at it."
 

@@ -113,7 +113,7 @@ def skipped(case: Case) -> Counter[str]:
     declined = case.regions.filter(opinion_fields__status=Status.DECLINED)
     reasons = Counter(declined.values_list("opinion_fields__reason", flat=True))
     cells = sum(case.images.values_list("skipped_cells", flat=True))
-    reasons["Cells that overlap, clump or are cut off by the edge."] = cells
+    reasons[ranking.CELLS_SKIPPED] = cells
     reasons["Files of the same upload that were refused, and may belong to this series."] = _refused(case)
     return +reasons
 

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS answers (
     delivery TEXT, problem TEXT
 );
 CREATE INDEX IF NOT EXISTS answers_by_time ON answers (time);
+CREATE TABLE IF NOT EXISTS left_out (key TEXT PRIMARY KEY) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 """
 
@@ -63,7 +64,8 @@ class Answer:
 
 
 def note(topic: str, words: str) -> None:
-    with _database() as database:
+    """Never fails for lack of room: that may be the very thing to note."""
+    with suppress(sqlite3.OperationalError), _database() as database:
         database.execute("REPLACE INTO events VALUES (?, ?, ?)", (topic, time.time(), words))
 
 
@@ -106,6 +108,16 @@ def set_delivery(key: str, delivery: Delivery, problem: str = "") -> None:
         database.execute(
             "UPDATE answers SET delivery = ?, problem = ? WHERE key = ?", (delivery, problem, key)
         )
+
+
+def leave_out(key: str) -> None:
+    with _database() as database:
+        database.execute("REPLACE INTO left_out VALUES (?)", (key,))
+
+
+def was_left_out(key: str) -> bool:
+    with _database() as database:
+        return database.execute("SELECT 1 FROM left_out WHERE key = ?", (key,)).fetchone() is not None
 
 
 def running_lock() -> FileLock:

@@ -57,6 +57,8 @@ class Settings(BaseModel):
     inboxes: dict[str, Inbox] = {}
     senders: list[Sender] = []
     answers_to: Destination | None = None
+    #: The pause after which a series counts as complete.
+    series_seconds: int = 20
     #: For both directions.
     tls: Tls | None = None
 
@@ -66,6 +68,13 @@ class Settings(BaseModel):
         if not self.inboxes:
             return "No AE title is set up to receive images."
         return "" if self.senders else "No sender is allowed yet."
+
+    @property
+    def unreachable(self) -> str:
+        """Empty unless a sender is allowed that cannot get through."""
+        is_remote = any(not ip_network(sender.address).is_loopback for sender in self.senders)
+        is_shut_in = is_remote and ip_address(self.address).is_loopback
+        return "The receiver listens on this machine only, so other senders cannot reach it." * is_shut_in
 
     def titles_for(self, purpose: Purpose) -> dict[str, str]:
         """The task of each AE title that has this purpose."""
@@ -91,11 +100,8 @@ def listen_on(address: str, port: int | str) -> None:
 
 
 def add_inbox(title: str, task: str, purpose: Purpose) -> None:
-    title, served = _title(title), NodeState.load().tasks
-    if task not in served:
-        raise ConferraError(
-            f"This node does not serve {task!r}. It serves: {', '.join(served) or 'no task'}."
-        )
+    title = _title(title)
+    NodeState.load().check_serves(task)
     inbox = Inbox(task=task, purpose=purpose)
     with _changing() as settings:
         if inbox.purpose is Purpose.OPINION and settings.answers_to is None:
@@ -136,6 +142,13 @@ def answer_to(title: str, host: str, port: int | str) -> None:
         raise ConferraError(f"{host!r} is not a host name or an IP address.")
     with _changing() as settings:
         settings.answers_to = Destination(title=_title(title), host=host.strip(), port=_port(port))
+
+
+def wait_for_series(seconds: int | str) -> None:
+    if not re.fullmatch(r"[0-9]{1,4}", str(seconds).strip()) or not 1 <= int(seconds) <= 3600:
+        raise ConferraError(f"{seconds!r} is not a number of seconds from 1 to 3600.")
+    with _changing() as settings:
+        settings.series_seconds = int(seconds)
 
 
 def use_tls(tls: Tls | None) -> None:
