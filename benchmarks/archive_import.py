@@ -71,8 +71,8 @@ def measure_import(place: Path, kind: str, images: int) -> None:
     seconds, peaks = zip(*(run_import(archive, source, at) for at in (images / 2, np.inf)), strict=True)
     stored, copies = search.count(archive, TASK), len(list(archive.folder.glob("copies/*/*")))
     print(
-        f"{kind} of {images:,}, killed halfway: {stored:,} images, {copies:,} copies, peak {max(peaks):.0f} MB, "
-        f"{time.monotonic() - began:.0f} s, {sum(seconds):.0f} s of processor time"
+        f"{kind} of {images:,}, killed halfway: {stored:,} images, {copies:,} copies, "
+        f"peak {max(peaks):.0f} MB, {time.monotonic() - began:.0f} s, {sum(seconds):.0f} s of processor time"
     )
     if not stored == copies == images:
         sys.exit("Images were lost or doubled.")

@@ -11,7 +11,6 @@ from federation.data.tasks import Modality, Task
 from federation.imaging.scan import Facts, Scan
 from federation.imaging.spellings import body_part_in
 from federation.models import looks
-from federation.models.looks import COLOUR_FROM, colourfulness  # noqa: F401
 
 KIND_NAMES = {Modality.XRAY: "an X-ray", Modality.CT: "a CT slice", Modality.PAP: "a Pap smear image"}
 

@@ -22,8 +22,9 @@ from federation.imaging import editing
 from federation.imaging.files import read_file
 from federation.imaging.reader import read_image
 from federation.imaging.scan import Scan
+from federation.models.looks import COLOUR_FROM, colourfulness
 from federation.models.preprocessing import prepare
-from federation.models.suitability import COLOUR_FROM, colourfulness, unsuitable
+from federation.models.suitability import unsuitable
 from federation.node.cache import Cache, FileRecord
 from federation.node.dicom_variables import TAGGED, tagged_cells
 from federation.progress import Progress
@@ -159,7 +160,7 @@ def _examine(entry: Entry, stamp: str, task: Task) -> tuple[FileRecord, np.ndarr
     picture = prepare(scan, task)
     if reason := unsuitable(scan, picture, task):
         return FileRecord(stamp, problem=f"Cut to its box: {reason}" if entry.crop else reason), None
-    colour = colourfulness(picture) >= COLOUR_FROM
+    colour = bool(colourfulness(picture) >= COLOUR_FROM)
     return FileRecord(stamp, picture_key(picture), image.patient_id, colour, is_synthetic(data)), picture
 
 

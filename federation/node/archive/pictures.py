@@ -16,8 +16,8 @@ from federation.imaging.reader import read_image
 from federation.imaging.scan import Scan
 from federation.imaging.storage import dump_scan, load_scan
 from federation.models import admission
+from federation.models.looks import COLOUR_FROM, colourfulness
 from federation.models.preprocessing import prepare
-from federation.models.suitability import COLOUR_FROM, colourfulness
 from federation.node import cache
 from federation.node.archive.records import WHOLE_IMAGE, crop_of
 from federation.node.archive.store import Archive
@@ -63,7 +63,7 @@ def examine(whole: Scan, task: Task, crop: Box | None, burned_in: str) -> Examin
     columns = {
         "examined": examination_key(task, crop),
         "picture": picture_key(picture),
-        "colour": colourfulness(picture) >= COLOUR_FROM,
+        "colour": bool(colourfulness(picture) >= COLOUR_FROM),
         "concerns": json.dumps([(concern.check, concern.reason) for concern in found.concerns]),
         "measures": json.dumps({name: round(value, 4) for name, value in found.measures.items()}),
     }
