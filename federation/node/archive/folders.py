@@ -72,6 +72,9 @@ def _follow(archive: Archive, task: Task, job: Job, folder: Path, quiet_for: flo
     if signature == last_signature:
         job.tally.unchanged = len(names)
         return
+    # Half a table could end in half a patient id.
+    if any(_file(folder, quiet_for, name) is None for name in names if name.casefold().startswith("labels.")):
+        return
     listing = _survey(folder, task, names, unlisted)
     job.note(name=storable(str(folder)), signature="")
     # Nothing is known of the files below a subfolder that cannot be read.

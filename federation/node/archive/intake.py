@@ -147,9 +147,11 @@ def _place(
         image = known["id"]
         archive.discard_copy(known["copy"])
     columns, copy, suffix = {**frame.columns, "variant": variant}, frame.copy, frame.suffix
+    if known:
+        columns |= _text_warning(known, frame)
     if known and known["blackouts"]:
         copy, suffix = pictures.blacked_out(copy, suffix, known["blackouts"]), pictures.SCAN_SUFFIX
-        columns |= {"examined": "", "burned_in": ""}
+        columns["examined"] = ""
     else:
         archive.add_picture(task.name, columns["picture"], frame.picture)
     archive.update(image, columns | {"copy": archive.write_copy(image, copy, suffix)})
@@ -160,8 +162,18 @@ def _learn_from_copy(archive: Archive, known: sqlite3.Row, frame: Frame) -> None
     """A DICOM file says more than the PNG of it that came first."""
     if frame.columns["instance"] and not known["instance"]:
         archive.update(known["id"], {name: frame.columns[name] for name in _IDENTIFIERS})
-    if frame.columns["burned_in"] and not (known["burned_in"] or known["blackouts"]):
-        archive.update(known["id"], {"burned_in": frame.columns["burned_in"], "examined": ""})
+    archive.update(known["id"], _text_warning(known, frame))
+
+
+def _text_warning(known: sqlite3.Row, frame: Frame) -> dict[str, str | None]:
+    """The text is in the pixels, whichever of their files declares it. A person must see it to accept it."""
+    warning = "" if known["blackouts"] else known["burned_in"] or frame.columns["burned_in"]
+    columns: dict[str, str | None] = {"burned_in": warning}
+    if known["burned_in"] != frame.columns["burned_in"]:
+        columns["examined"] = ""
+    if warning and not known["burned_in"] and known["decision"] == State.ACCEPTED:
+        columns["decision"] = None
+    return columns
 
 
 def _is_repeat(arrival: Arrival, known: sqlite3.Row, earlier: list[int]) -> bool:

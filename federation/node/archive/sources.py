@@ -128,12 +128,13 @@ def holding(archive: Archive, source: int, progress: Progress) -> Iterator[None]
 
 def source_id(archive: Archive, task: str, kind: SourceKind, name: str) -> int:
     """A task has one watched folder, wherever that lies."""
-    key = [task, kind, "" if kind is SourceKind.WATCHED else storable(name)]
+    name = "" if kind is SourceKind.WATCHED else storable(name)
+    key = [task, kind, archive.keyed("source", name)]
     query = "SELECT id FROM sources WHERE task = ? AND kind = ? AND place = ?"
     if archive.db.execute(query, key).fetchone() is None:
         with archive.transaction():
             archive.db.execute(
-                "INSERT OR IGNORE INTO sources (task, kind, place, name) VALUES (?, ?, ?, ?)", [*key, key[-1]]
+                "INSERT OR IGNORE INTO sources (task, kind, place, name) VALUES (?, ?, ?, ?)", [*key, name]
             )
     return archive.db.execute(query, key).fetchone()[0]
 

@@ -125,7 +125,8 @@ def _erase(archive: Archive, images: Collection[int], names: list[str]) -> Withd
     theirs = f"image {_AMONG} OR image IS NULL AND json_extract(nullif(claim, ''), '$[4][0]') {_AMONG}"
     values = [*ids, json.dumps(names)]
     query = f"SELECT DISTINCT source, name FROM files WHERE name != '' AND ({theirs})"
-    for source, name in db.execute(query, values).fetchall():
+    files = db.execute(query, values).fetchall()
+    for source, name in files:
         db.execute(
             "DELETE FROM troubles WHERE source = ? AND (name = ? OR instr(reason, ?))",
             [source, name, posixpath.basename(name)],
@@ -133,6 +134,12 @@ def _erase(archive: Archive, images: Collection[int], names: list[str]) -> Withd
     db.execute(
         f"UPDATE files SET image = NULL, name = '', claim = '', tagged = '', problem = '' WHERE {theirs}",
         values,
+    )
+    # An export of one patient is often named after them.
+    db.executemany(
+        """UPDATE sources SET name = '(withdrawn)', error = '' WHERE id = ?1 AND kind IN ('folder', 'zip')
+        AND NOT EXISTS (SELECT 1 FROM files WHERE source = ?1 AND image IS NOT NULL)""",
+        [[source] for source in {source for source, _ in files}],
     )
     db.execute(f"DELETE FROM patients WHERE image {_AMONG}", ids)
     for [copy] in db.execute(f"DELETE FROM images WHERE id {_AMONG} RETURNING copy", ids).fetchall():

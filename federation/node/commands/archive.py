@@ -95,7 +95,7 @@ def _query(options: argparse.Namespace, task: "Task") -> "Query":
         unlabelled=options.unlabelled,
         reason=options.reason,
         modality=options.modality,
-        source=options.source,
+        source=options.source and max(min(options.source, sys.maxsize), 0),
         text=options.search.strip(),
     )
 
@@ -108,8 +108,11 @@ def _import(options: argparse.Namespace) -> None:
 
     archive, task = _open(options.task)
     for path in options.paths:
-        with progress_bar() as progress:
-            tally = (import_folder if path.is_dir() else import_zip)(archive, task, path, progress)
+        try:
+            with progress_bar() as progress:
+                tally = (import_folder if path.is_dir() else import_zip)(archive, task, path, progress)
+        except KeyboardInterrupt:
+            raise ConferraError("The import was stopped. The same command carries on.") from None
         print(tally.summary())
     print(describe(archive, task.name))
 

@@ -58,8 +58,8 @@ def test_the_same_pixels_or_instance_are_stored_once_whoever_sends_them_at_once(
     assert search.count(archive, XRAY) == len(list(node_home.glob("archive/copies/*/*"))) == 1
 
 
-def test_a_later_copy_that_declares_burned_in_text_quarantines_the_image(send):
-    assert not send(png(0)).quarantined
+def test_a_later_copy_that_declares_burned_in_text_quarantines_the_image(archive, send):
+    review.accept(archive, send(png(0)).images)
     assert send(dicom(0, BurnedInAnnotation="YES")).quarantined
 
 

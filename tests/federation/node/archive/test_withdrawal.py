@@ -8,6 +8,7 @@ from federation.data.synthetic import write_synthetic_set
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.node.archive import review, search, status, training, withdrawal
+from federation.node.archive.folders import import_folder
 from federation.node.archive.intake import take_in
 from federation.node.archive.records import Outcome, SourceKind
 from federation.node.archive.store import open_archive
@@ -33,7 +34,8 @@ def send(archive, data, task=XRAY):
 def test_a_patient_leaves_every_task_the_disk_and_the_run_under_way(archive, node_home, begin_run):
     files = {"normal/Zzyzx.dcm": dicom(0, PatientID="P-007"), "normal/other.dcm": dicom(1)}
     theirs, other = samples = begin_run(files).samples
-    send(archive, dicom(2, PatientID="p7"), OTHER_TASK)
+    export = write(node_home.with_name("Zzyzx export"), {"IM1": dicom(2, PatientID="p7")})
+    import_folder(archive, OTHER_TASK, export)
     send(archive, png(0), OTHER_TASK)
     archive.cache.add_features([theirs.picture], "scores", FEATURES)
     training.record_use(archive, XRAY.name, 1, "hub", [other])
