@@ -55,7 +55,7 @@ class Link:
             activity.publish(activity.Activity(trouble=str(error or "")))
 
     def report(self, doing: str, done: int = 0, total: int = 1) -> None:
-        self._activity.doing, self._activity.percent = doing, 100 * done // total
+        self._activity.doing, self._activity.percent = doing, min(100, 100 * done // max(total, 1))
 
     def note(self, run: int | None = None, trouble: str = "") -> None:
         """For the operator only."""

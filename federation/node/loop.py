@@ -105,6 +105,8 @@ class WorkLoop:
                 logger.warning("Run %s waits for approval. See: conferra-node approve %s", run.run, run.run)
         self._announced = set(active)
         self._begun = {key: begun for key, begun in self._begun.items() if key in active}
+        numbers = {run.run for run in active.values()}
+        self._backbones = {key: held for key, held in self._backbones.items() if key[0] in numbers}
         return agenda
 
     def _work_once(self) -> bool:
