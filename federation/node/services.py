@@ -47,8 +47,8 @@ def work_when_possible() -> None:
     while True:
         try:
             # Trying in vain would hold the lock that joining needs. Joining writes the state anew.
-            NodeState.load()
-            if (written := state_file().stat().st_mtime_ns) != shut_out:
+            state = NodeState.stored()
+            if state and state.hospital and (written := state_file().stat().st_mtime_ns) != shut_out:
                 work()
         except ConferraError as error:
             if isinstance(error, ShutOutError):
