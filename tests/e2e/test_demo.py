@@ -19,7 +19,7 @@ def test_the_synthetic_demo_has_its_tasks_live_and_says_what_they_are(demo):
 
 def test_a_folder_is_trained_on_once_and_ctrl_c_leaves_nothing_running(tmp_path, synthetic_folder):
     data = ["--data", synthetic_folder("ct-lung"), "--task", "ct-lung"]
-    command = [*CONFERRA, "demo", "--port", "0", "--hospitals", "1", "--architecture", "mobilenet", *data]
+    command = [*CONFERRA, "demo", "--port", "0", "--hospitals", "1", "--architecture", "edge", *data]
     starts = []
     for _ in range(2):
         with Process(command, tmp_path) as process:

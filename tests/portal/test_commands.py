@@ -36,7 +36,7 @@ def test_simulate_writes_a_model_and_one_line_of_figures(synthetic_folder, tmp_p
         *folders,
         "--hospitals=100",
         "--skew=0.3",
-        "--architecture=mobilenet",
+        "--architecture=edge",
         "--json",
     )
     [result] = lines(capsys)

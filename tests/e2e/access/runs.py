@@ -20,7 +20,7 @@ def waiting_run(portal):
     with httpx.Client(base_url=f"{portal.url}/node/", headers=headers, trust_env=False, timeout=60) as node:
         node.post("enrol", json={"code": hospital["join_code"], "credential": credential, "keys": keys})
         node.post("heartbeat", json={"tasks": [TASK]}).raise_for_status()
-        plan = {"task": TASK, "architecture": "mobilenet", "hospitals": [hospital["id"]]}
+        plan = {"task": TASK, "architecture": "edge", "hospitals": [hospital["id"]]}
         run = admin.post("runs/", json=plan).raise_for_status().json()["id"]
         wait_for(lambda: node.get("work").json()["work"])
     try:

@@ -17,7 +17,7 @@ from federation.strategies.census import Census, CensusUpdate
 from federation.strategies.findings.counting import CountFindings
 from federation.strategies.view import View
 
-PLAN = RunPlan(task=built_in_task("xray-pneumonia"), architecture="mobilenet")
+PLAN = RunPlan(task=built_in_task("xray-pneumonia"), architecture="edge", pixels=64)
 
 
 @pytest.fixture(scope="module")
@@ -135,4 +135,4 @@ def test_a_private_run_cannot_show_a_node_its_patients_in_another_way(shares, fe
             return super().answer(replace(exchange, question=question), hospital)
 
     with pytest.raises(RefusalError, match="not in the run's plan"):
-        Rotating(PLAN.model_copy(update={"epsilon": 8}), feature_cache).train(shares)
+        Rotating(RunPlan(task=PLAN.task, architecture="mobilenet", epsilon=8), feature_cache).train(shares)

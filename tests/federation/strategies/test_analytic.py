@@ -16,7 +16,7 @@ from federation.simulation import Simulation, share_out
 from federation.strategies import analytic
 from federation.strategies.ridge import RIDGE_STRENGTHS
 
-PLAN = RunPlan(task=built_in_task("ct-lung"), architecture="mobilenet")
+PLAN = RunPlan(task=built_in_task("ct-lung"), architecture="edge")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_the_solve_is_scikit_learns_weighted_ridge():
 
 
 def test_held_out_figures_are_at_chance_when_labels_mean_nothing(samples, feature_cache):
-    """With 1,136 features a head fits any labels of the patients that it has seen."""
+    """With 664 features a head fits any labels of the patients that it has seen."""
     random = np.random.default_rng(0)
     shuffled = [relabelled(sample, int(random.integers(3))) for sample in samples]
     card = Simulation(PLAN, feature_cache).train([shuffled]).card

@@ -81,9 +81,8 @@ def samples(synthetic_folder, feature_cache):
 
 @pytest.mark.parametrize(("strategy", "warm_start"), [("fedavg", False), ("fedprox", True)])
 def test_gradient_rounds_learn_and_end_in_a_calibrated_model(samples, feature_cache, strategy, warm_start):
-    plan = RunPlan(
-        task=TASK, architecture="mobilenet", strategy=strategy, warm_start=warm_start, rounds=2, batch_size=8
-    )
+    small = {"architecture": "mobilenet", "pixels": 96, "rounds": 2, "batch_size": 8}
+    plan = RunPlan(task=TASK, strategy=strategy, warm_start=warm_start, **small)
     lines = []
     # Every fourth patient is held out, to be sure of the ten that calibration needs.
     samples = [replace(sample, fold=index % 4) for index, sample in enumerate(samples)]
