@@ -6,12 +6,13 @@ import signal
 import sys
 
 from federation.errors import ConferraError
-from federation.node.commands import archive, labels, membership, pacs, permissions, runs
+from federation.node.commands import archive, console, labels, membership, pacs, permissions, runs
 from federation.startup import tune_process
 
 logger = logging.getLogger(__name__)
 
 COMMANDS = (
+    console,
     labels,
     membership,
     permissions,

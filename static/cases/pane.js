@@ -88,7 +88,7 @@ export class Pane {
     pen.beginPath();
     pen.rect(...rectangle);
     stroke(pen, box.isChosen ? INK : "#dfe8f5", box.isChosen ? 2.5 : 1);
-    if (box.text) write(pen, box.text, rectangle[0] + 3, rectangle[1] + 14);
+    if (box.text) write(pen, box.text, rectangle[0] + 3, rectangle[1] + (box.isNamedAbove ? -6 : 14));
   }
 
   // Dashed, unlike a region that someone drew, and named above the box, where the words hide none of it.
