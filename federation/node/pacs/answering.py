@@ -70,7 +70,7 @@ class Answerer:
         version = "" if isinstance(model, str) else model.version
         key = self._spool.key(version, [file.name for file in files])
         # A PACS that forwards every changed study sends the image again once our report has joined it.
-        if journal.is_answered(key):
+        if self._spool.is_unsent(key) or journal.was_sent(key):
             journal.note("Last repeat", "Images came again that this model had answered. Nothing was sent.")
             return
         report, objects, outcome = None, {}, "Failed"
@@ -89,8 +89,9 @@ class Answerer:
                 logger.error("An answer to the PACS failed. %s", without_its_words(error))
                 report = None
         report = report or no_verdict(key, question.task, Status.DECLINED, FAILED, version)
-        self._spool.post(key, question, objects or _objects(report, files[0]))
+        # First, since the answer may be delivered the moment that it is posted.
         journal.add_answer(key, question.title, question.task, len(files), version, outcome)
+        self._spool.post(key, question, objects or _objects(report, files[0]))
 
 
 def _objects(report: Report, shown: Path) -> dict[str, bytes]:

@@ -90,10 +90,10 @@ def recent_answers(limit: int = 50) -> list[Answer]:
     ]
 
 
-def is_answered(key: str) -> bool:
+def was_sent(key: str) -> bool:
     with _database() as database:
-        query = "SELECT 1 FROM answers WHERE key = ? AND delivery != ?"
-        return database.execute(query, (key, Delivery.GIVEN_UP)).fetchone() is not None
+        query = "SELECT 1 FROM answers WHERE key = ? AND delivery = ?"
+        return database.execute(query, (key, Delivery.SENT)).fetchone() is not None
 
 
 def add_answer(key: str, title: str, task: str, images: int, version: str, outcome: str) -> None:

@@ -83,8 +83,10 @@ class Spool:
         return _folders(self._reading)
 
     def post(self, key: str, question: Question, objects: Mapping[str, bytes]) -> None:
-        if not (self._leaving / key).exists():
-            _write_folder(self._leaving / key, question, objects)
+        _write_folder(self._leaving / key, question, objects)
+
+    def is_unsent(self, key: str) -> bool:
+        return (self._leaving / key).exists()
 
     def unsent(self) -> Iterator[tuple[Path, float]]:
         """Each answer's folder, named by its key, and its age in seconds."""
