@@ -1,4 +1,4 @@
-// From a file to { width, height, orientation, parts }, where the parts are the file without its metadata.
+// From a file to { orientation, parts }, where the parts are the file without what a browser would act on.
 // The portal ignores colour profiles and gamma, and a decoder that never sees them must ignore them too.
 // A kind of file whose pixels could differ from the portal's is refused. A RangeError means that it is damaged.
 import { textOf, viewOf } from "./bytes.js";
@@ -10,10 +10,19 @@ export const needsPortal = (what) => new Refusal(`This page cannot read ${what}.
 const ORIENTATION_TAG = 0x0112;
 const SHORT = 3;
 const PALETTE = 3;
+// By a PNG's colour type.
+const CHANNELS = { 0: 1, 2: 3, 3: 1, 4: 2, 6: 4 };
 const MOST_PARTS = 200_000;
+const MOST_XMP_BYTES = 2 ** 20;
+// Below the portal's limit, for a phone's sake.
+const MAX_MEGAPIXELS = 40;
 
 function check(isSound) {
   if (!isSound) throw new RangeError();
+}
+
+function checkSize(width, height) {
+  if (width * height > MAX_MEGAPIXELS * 1e6) throw needsPortal(`an image of more than ${MAX_MEGAPIXELS} megapixels`);
 }
 
 function exifOrientation(tiff) {
@@ -41,27 +50,35 @@ function orientationOf(exifs, xmp) {
   }
 }
 
+async function* inflated(parts, limit) {
+  const reader = new Blob(parts).stream().pipeThrough(new DecompressionStream("deflate")).getReader();
+  for (let size = 0, piece; (piece = (await reader.read()).value); yield piece) check((size += piece.length) <= limit);
+}
+
 async function xmpIn(chunk) {
   const start = chunk.indexOf(0) + 1;
   const text = chunk.subarray(chunk.indexOf(0, chunk.indexOf(0, start + 2) + 1) + 1);
   if (!chunk[start]) return text;
-  // Its first megabyte: more than the portal inflates.
-  const reader = new Blob([text]).stream().pipeThrough(new DecompressionStream("deflate")).getReader();
   const pieces = [];
-  for (let size = 0, piece; (piece = (await reader.read()).value); size += piece.length) {
-    check(size < 2 ** 20);
-    pieces.push(piece);
-  }
+  for await (const piece of inflated([text], MOST_XMP_BYTES)) pieces.push(piece);
   return new Blob(pieces).arrayBuffer();
+}
+
+// A browser may show as much of a damaged PNG as it can. Interlacing adds at most a few bytes a row.
+async function checkRows(compressed, height, rowBytes) {
+  let size = 0;
+  for await (const piece of inflated(compressed, (height + 8) * (rowBytes + 16))) size += piece.length;
+  check(size >= height * (rowBytes + 1));
 }
 
 export async function openPng(bytes) {
   const view = viewOf(bytes);
-  const [depth, kind] = [view.getUint8(24), view.getUint8(25)];
+  const [width, height, depth, kind] = [view.getUint32(16), view.getUint32(20), view.getUint8(24), view.getUint8(25)];
+  checkSize(width, height);
   if (depth === 16) throw needsPortal("a 16-bit PNG");
   // The portal takes no notice of a single transparent grey or colour.
   const kept = ["IHDR", "PLTE", "IDAT", "IEND", ...(kind === PALETTE ? ["tRNS"] : [])];
-  const [parts, exifs] = [[bytes.subarray(0, 8)], []];
+  const [parts, rows, exifs] = [[bytes.subarray(0, 8)], [], []];
   let xmp, type, isTranslucent = kind > PALETTE;
   for (let at = 8, count = 0; type !== "IEND"; count++) {
     const end = at + 12 + view.getUint32(at);
@@ -70,19 +87,21 @@ export async function openPng(bytes) {
     const content = bytes.subarray(at + 8, end - 4);
     const keyword = /^(tEX|zTX|iTX)t$/.test(type) && textOf(content, 0, 80).split("\0")[0];
     if (kept.includes(type)) parts.push(bytes.subarray(at, end));
+    if (type === "IDAT") rows.push(content);
     if (type === "tRNS" && kind === PALETTE) isTranslucent = true;
     if (type === "eXIf") exifs.push(content.subarray(textOf(content, 0, 4) === "Exif" ? 6 : 0));
     if (keyword === "XML:com.adobe.xmp" && type === "iTXt") xmp = await xmpIn(content);
     else if (["exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"].includes(keyword)) throw needsPortal("which way up this image is");
     at = end;
   }
-  return { width: view.getUint32(16), height: view.getUint32(20), orientation: orientationOf(exifs, xmp), parts, isTranslucent };
+  await checkRows(rows, height, Math.ceil((width * depth * CHANNELS[kind]) / 8));
+  return { orientation: orientationOf(exifs, xmp), parts, isTranslucent };
 }
 
 export function openJpeg(bytes) {
   const view = viewOf(bytes);
   const exifs = [];
-  let at = 2, xmp, frame;
+  let at = 2, xmp;
   for (let marker, count = 0; marker !== 0xda; count++) {
     check(bytes[at] === 0xff && count < MOST_PARTS);
     marker = view.getUint8(at + 1);
@@ -90,16 +109,15 @@ export function openJpeg(bytes) {
     const content = bytes.subarray(at + 4, end);
     if (marker === 0xe1 && textOf(content, 0, 6) === "Exif\0\0") exifs.push(content.subarray(6));
     if (marker === 0xe1 && textOf(content, 0, 29) === "http://ns.adobe.com/xap/1.0/\0") xmp = content;
-    if (marker >> 4 === 0xc && marker !== 0xc4) frame = jpegFrame(marker, content);
+    if (marker >> 4 === 0xc && marker !== 0xc4) checkJpegFrame(marker, content);
     at = end;
   }
   // The decoder would paint what is missing grey.
   while (bytes[at] !== 0xff || bytes[at + 1] !== 0xd9) check((at = bytes.indexOf(0xff, at + 1)) > 0);
-  check(frame);
-  return { ...frame, orientation: orientationOf(exifs, xmp), parts: [bytes], isJpeg: true };
+  return { orientation: orientationOf(exifs, xmp) };
 }
 
-function jpegFrame(marker, header) {
+function checkJpegFrame(marker, header) {
   const view = viewOf(header);
   const channels = header[5];
   if (marker > 0xc2 || header[0] !== 8) throw needsPortal("a lossless, arithmetic or 12-bit JPEG");
@@ -108,7 +126,7 @@ function jpegFrame(marker, header) {
   const isUsual = [0x11, 0x21, 0x22].includes(header[7]) && header[10] === 0x11 && header[13] === 0x11;
   const isWhole = header[7] === header[10] && header[7] === header[13];
   if (channels === 3 && !isUsual && !isWhole) throw needsPortal("a JPEG whose colours are subsampled in this unusual way");
-  return { height: view.getUint16(1), width: view.getUint16(3) };
+  checkSize(view.getUint16(3), view.getUint16(1));
 }
 
 export function openBmp(bytes) {
@@ -116,8 +134,9 @@ export function openBmp(bytes) {
   const [start, headerSize, compression] = [10, 14, 30].map((at) => view.getUint32(at, true));
   const [width, height, depth] = [view.getInt32(18, true), Math.abs(view.getInt32(22, true)), view.getUint16(28, true)];
   if (headerSize < 40 || compression || ![8, 24].includes(depth)) throw needsPortal("a BMP unless it is uncompressed, with 8 or 24 bits");
+  checkSize(width, height);
   check(start + height * 4 * Math.ceil((width * depth) / 32) <= bytes.length);
   // Later headers name a colour space here: sRGB needs no conversion.
   const parts = headerSize < 108 ? [bytes] : [bytes.subarray(0, 70), "BGRs", bytes.subarray(74)];
-  return { width, height, orientation: 1, parts };
+  return { orientation: 1, parts };
 }

@@ -3,8 +3,6 @@ import { fromBase64, sha256, textOf } from "./bytes.js";
 import { Refusal, needsPortal, openBmp, openJpeg, openPng } from "./containers.js";
 import createJpegDecoder from "./vendor/mozjpeg/mozjpeg_dec.js";
 
-// Below the portal's limits, for a phone's sake.
-const MAX_MEGAPIXELS = 40;
 const MAX_MEGABYTES = 128;
 
 // `rules` come from the portal, with the page.
@@ -17,8 +15,7 @@ export async function decode(file, rules) {
   const [mark, within] = rules.synthetic_mark;
   try {
     const image = await open(bytes);
-    if (image.width * image.height > MAX_MEGAPIXELS * 1e6) throw needsPortal(`an image of more than ${MAX_MEGAPIXELS} megapixels`);
-    const decoded = await (image.isJpeg ? decodeJpeg(bytes) : decodeLossless(image, rules.probes));
+    const decoded = await (open === openJpeg ? decodeJpeg(bytes) : decodeLossless(image, rules.probes));
     return { ...upright(decoded, image.orientation), isSynthetic: open === openPng && head.slice(0, within).includes(mark) };
   } catch (error) {
     throw error instanceof Refusal ? error : new Refusal(rules.damaged);

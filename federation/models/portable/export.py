@@ -6,10 +6,12 @@ Torch's exporter patches global state, so nothing else may use torch in this pro
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnxscript import opset20
 
 from federation.data.synthetic import SYNTHETIC_TASKS, draw
 from federation.data.tasks import built_in_task
@@ -24,7 +26,7 @@ from federation.models.preprocessing import prepare
 from federation.plan import INPUT_SIZE
 from federation.progress import Progress, no_progress
 
-_OPSET = 20
+_MAP_TOLERANCE = 0.02
 #: With these settings and 8 bits, ONNX Runtime resizes as Pillow does: a pass each way, rounded after each.
 _PREPARE = f"""
 prepare (uint8[height, width, channels] pixels) => (uint8[3, {INPUT_SIZE}, {INPUT_SIZE}] picture)
@@ -80,17 +82,24 @@ def check(graph: bytes, judge: Judge) -> None:
         picture = np.atleast_3d(prepare(Scan(pixels), judge.model.task)).transpose(2, 0, 1)
         shape = torch.tensor(np.atleast_3d(pixels).shape)
         own = judge(torch.from_numpy(given["picture"]), shape, torch.tensor(judge.card.is_synthetic))
-        # Half of each margin is left for the device and for the resize, whose weights have fewer digits.
+        # Most of each margin is left for the device and for the resize, whose weights have fewer digits.
         agrees = (
             np.abs(given["picture"].astype(int) - picture).max() <= 1
             and np.allclose(given["logits"], own.logits, rtol=1e-3, atol=LOGIT_MARGIN / 4)
-            and np.allclose(given["distances"], own.distances, rtol=GATE_MARGIN / 2)
+            and np.allclose(given["distances"], own.distances, rtol=GATE_MARGIN / 4)
+            and np.abs(given["maps"] - own.maps.numpy()).mean() < _MAP_TOLERANCE
             and all(
                 np.array_equal(given[part], getattr(own, part)) for part in ("sentence", "called", "in_play")
             )
         )
         if not agrees:
             raise ConferraError("This model needs the portal: once converted, it gave other answers.")
+
+
+def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+    """For a vote of neighbours. The exporter lacks it, and ONNX's TopK keeps equal values in order."""
+    count = opset20.Gather(opset20.Shape(values), opset20.Constant(value_ints=[dim]))
+    return opset20.TopK(values, count, axis=dim, largest=descending)
 
 
 def _traced(judge: Judge) -> onnx.ModelProto:
@@ -100,7 +109,8 @@ def _traced(judge: Judge) -> onnx.ModelProto:
             judge.example,
             input_names=["picture", "shape", "is_synthetic"],
             output_names=Answer._fields,
-            opset_version=_OPSET,
+            opset_version=opset20.version,
+            custom_translation_table={torch.ops.aten.sort.stable: _stable_sort},
             dynamo=True,
             verbose=False,
         )

@@ -17,7 +17,7 @@ from federation.plan import INPUT_SIZE
 
 #: Another machine's arithmetic must never earn a verdict that the portal withholds. So the graph decides as
 #: if the likeliest label's logit were this much lower, and the gate's distances this share longer.
-LOGIT_MARGIN = 0.1
+LOGIT_MARGIN = 0.04
 GATE_MARGIN = 0.004
 
 FIELD = (

@@ -41,10 +41,29 @@ def _swapped_profile():
     return profile.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
 
 
+def _grey_png(width, height, passes, interlace=0):
+    rows = b"".join(b"\0" + row.tobytes() for each in passes for row in each)
+    header = struct.pack(">IIB3xB", width, height, 8, interlace)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    framed = (struct.pack(f">I{len(each)}sI", len(each) - 4, each, zlib.crc32(each)) for each in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
 def _claiming(width, height):
-    png = saved(GREY, "PNG")
-    header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
-    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+    return _grey_png(width, height, [np.array(GREY)])
+
+
+def _interlaced():
+    steps = (0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)
+    passes = [np.array(GREY)[top::down, left::across] for top, down, left, across in steps]
+    return _grey_png(*GREY.size, passes, interlace=1)
+
+
+def _bmp_with_gamma():
+    """Of version 4, calibrated to odd primaries and a gamma of 1."""
+    bmp = saved(RGB, "BMP")
+    space = bytes(20) + struct.pack("<9I3I", *(2**28 + 2**29 * np.eye(3, dtype=int)[::-1]).flat, *[2**16] * 3)
+    return bmp[:10] + struct.pack("<II", 122, 108) + bmp[18:54] + space + bmp[54:]
 
 
 READ = {
@@ -66,6 +85,8 @@ READ = {
     "PNG turned by XMP": _png_with(xmp=XMP),
     "PNG with a clear grey": saved(GREY, "PNG", transparency=GREY.getpixel((0, 0))),
     "PNG with a clear colour": saved(RGB, "PNG", transparency=RGB.getpixel((0, 0))),
+    "interlaced PNG": _interlaced(),
+    "BMP with a colour space": _bmp_with_gamma(),
     "PNG of 2 bits": saved(RGB.quantize(4), "PNG", bits=2),
     "animated PNG": saved(RGB, "PNG", save_all=True, default_image=True, append_images=[RGB.rotate(90)]),
 }
