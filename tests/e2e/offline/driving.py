@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 PATIENT = {"timeout": 600_000}
 
 _PRELUDE = """async (encoded) => {
-    const beside = (name) => import(new URL(name, document.querySelector("script[src$='offline/page.js']").src));
+    const { src } = document.querySelector("script[src$='offline/page.js']");
+    const beside = (name) => import(new URL(name, src));
     const { fromBase64, sha256 } = await beside("bytes.js");
     const file = new File([fromBase64(encoded)], "image");
     const rules = JSON.parse(document.getElementById("setup").textContent).reading;

@@ -25,7 +25,8 @@ from tests.e2e.room import PHONE, shade
 TASK = "xray-pneumonia"
 FILM = draw(TASK, "pneumonia", 900).pixels
 KEPT = """async () => {
-    const requests = await Promise.all((await caches.keys()).map(async (name) => (await caches.open(name)).keys()));
+    const requestsIn = async (name) => (await caches.open(name)).keys();
+    const requests = await Promise.all((await caches.keys()).map(requestsIn));
     return requests.flat().map((request) => new URL(request.url).pathname);
 }"""
 
@@ -102,10 +103,9 @@ def test_offline_it_gives_the_portals_opinions_and_sends_nothing(page, wire, por
 def test_neither_the_page_nor_its_worker_can_reach_another_address(portal, wire, browser):
     with browser.new_context(base_url=portal.url) as context:
         (page := context.new_page()).goto("/offline/")
+        script = page.locator("[src$='/page.js']").get_attribute("src").replace("page.js", "bytes.js")
         with page.expect_worker() as started:
-            page.evaluate(
-                "() => { window.kept = new Worker(document.querySelector('[src$=\"/page.js\"]').src.replace('page.js', 'bytes.js'), { type: 'module' }) }"
-            )
+            page.evaluate("(url) => { window.kept = new Worker(url, { type: 'module' }) }", script)
         send = (
             "(url) => fetch(url, { method: 'POST', body: 'pixels', mode: 'no-cors' }).catch(() => 'refused')"
         )
@@ -124,7 +124,11 @@ def test_a_file_gives_the_portals_pixels_or_a_reason(portal, browser):
             assert words in decoded(page, data).get("refusal", ""), words
         page.evaluate("""() => {
             const pen = OffscreenCanvasRenderingContext2D.prototype, { getImageData } = pen;
-            pen.getImageData = function (...box) { const image = getImageData.apply(this, box); image.data[0] ^= 1; return image; };
+            pen.getImageData = function (...box) {
+                const image = getImageData.apply(this, box);
+                image.data[0] ^= 1;
+                return image;
+            };
         }""")
         assert "fingerprinting" in decoded(page, files.READ["L PNG"])["refusal"]
 
