@@ -111,7 +111,7 @@ class FileIndex:
 
     @cached_property
     def _by_number(self) -> dict[str, set[str]]:
-        index = defaultdict(set)
+        index: dict[str, set[str]] = defaultdict(set)
         for form, names in self._loosely.items():
             if form.isdecimal():
                 index[form.lstrip("0") or "0"] |= names

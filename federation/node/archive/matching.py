@@ -22,6 +22,7 @@ NAMES = {
     "patient": "patient id",
 }
 _UID_AS_NAME = re.compile(r"(\d+(?:\.\d+){3,})(?:\.[A-Za-z]+)?")
+_IN_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)[\W_]+(?=\d)")
 
 
@@ -46,6 +47,8 @@ class Ids(NamedTuple):
         cells, hashes = defaultdict(str, keys), archive.pseudonyms
         named = _UID_AS_NAME.fullmatch(posixpath.basename(cells["file"]))
         number = re.sub(r"^(\d+)\.0$", r"\1", cells["accession"] or cells["patient"])
+        if _IN_THOUSANDS.fullmatch(number):
+            number = _BETWEEN_DIGITS.sub("", number)
         return cls(
             hashes.uid(cells["instance"] or (named[1] if named else "")),
             hashes.uid(cells["series"]),

@@ -91,6 +91,11 @@ def test_each_key_labels_what_it_names_and_no_more(pacs):
     assert pacs.labels() == "nnnn-"
 
 
+def test_a_number_may_have_lost_its_zeros_and_gained_separators(node):
+    node.receive("A", 120001)
+    assert node.table('accession,label\n"120,001",normal\n').labelled == 1
+
+
 def test_rows_that_disagree_or_lack_their_key_label_nothing(pacs):
     report = pacs.table(
         "series uid,study uid,patient,label\n1.2.1.1,,,normal\n,1.2.1,,pneumonia\n"
