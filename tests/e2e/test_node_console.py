@@ -323,7 +323,7 @@ def test_the_receiver_and_a_query_that_fails(it, portal, assert_accessible):  # 
     it.fill("Patient id", "MRN-600")
     it.press("Fetch the images")
     it.sees("failed")
-    expect(page.get_by_role("alert")).to_contain_text("certificate")
+    expect(page.get_by_role("alert")).to_contain_text("TLS with the server failed")
 
 
 def test_tls_a_reset_and_a_second_console(tmp_path):
