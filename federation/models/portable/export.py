@@ -98,7 +98,8 @@ def check(graph: bytes, judge: Judge) -> None:
 
 def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """For a vote of neighbours. The exporter lacks it, and ONNX's TopK keeps equal values in order."""
-    count = opset20.Gather(opset20.Shape(values), opset20.Constant(value_ints=[dim]))
+    axis: Any = opset20.Constant(value_ints=[dim])
+    count = opset20.Gather(opset20.Shape(values), axis)
     return opset20.TopK(values, count, axis=dim, largest=descending)
 
 
