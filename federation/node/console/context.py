@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flask import abort, current_app, g, redirect, render_template, request, url_for
+from flask import abort, current_app, g, jsonify, redirect, render_template, request, url_for
 from pydantic import BaseModel, ValidationError
 from werkzeug import Response
 
@@ -50,7 +50,7 @@ def go_to(url: str, message: str = "") -> Response:
     """Ends a form. static/node/forms.js sends it, so that a refusal leaves what was typed in place."""
     if message:
         login().messages.append(message)
-    return current_app.json.response(next=url) if is_from_script() else redirect(url, 303)
+    return jsonify(next=url) if is_from_script() else redirect(url, 303)
 
 
 def start_job(
