@@ -66,7 +66,7 @@ def _follow(archive: Archive, task: Task, job: Job, folder: Path, quiet_for: flo
     if not names and last_folder == storable(str(folder)) and _has_images(archive, job.source):
         raise ConferraError(
             f"The folder {folder} is empty, as if its share were not mounted, so nothing was removed. "
-            "If you emptied it, stop watching it or add a file."
+            f"If you emptied it, run: conferra-node unwatch --task {task.name}"
         )
     signature = _signature(folder, names, unlisted, task)
     if signature == last_signature:
