@@ -1,5 +1,6 @@
 """Whether an image may train without a person looking at it first."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from PIL import Image
 from federation.data.tasks import Modality, Task
 from federation.imaging import quality
 from federation.imaging.scan import Scan
-from federation.messages import digest_of
 from federation.models.suitability import Check, Concern, unsuitabilities
 
 __all__ = ["Check", "Concern", "Examination", "examine", "rules_key"]
@@ -106,4 +106,4 @@ def _faults(
 def rules_key(task: Task) -> str:
     """An examination holds for as long as this stays the same."""
     rules = task.model_dump_json(exclude={"name", "title", "kind", "labels", "abnormal", "variables"})
-    return digest_of(f"{_RULES_VERSION} {rules}".encode())[:16]
+    return hashlib.sha256(f"{_RULES_VERSION} {rules}".encode()).hexdigest()[:16]
