@@ -9,7 +9,6 @@ from federation.errors import ConferraError
 from federation.home import home, sole_use
 from federation.node.client import Hub, ShutOutError
 from federation.node.link import Link
-from federation.node.pacs.service import serving_pacs
 from federation.node.state import NodeState, state_file, state_lock
 from federation.privacy.identity import Identity
 
@@ -34,6 +33,7 @@ def work() -> None:
         with Link(hub) as link:
             from federation.node.archive.watching import watching_folders
             from federation.node.loop import WorkLoop
+            from federation.node.pacs.service import serving_pacs
             from federation.node.upkeep import keeping_up
 
             with watching_folders(), keeping_up(), serving_pacs():
