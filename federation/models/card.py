@@ -64,7 +64,7 @@ class Evidence(Figures):
 class Card(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     plan: RunPlan
     cohort: Cohort
     calibration: Calibration
