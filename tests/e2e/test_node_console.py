@@ -321,9 +321,11 @@ def test_the_receiver_and_a_query_that_fails(it, portal, assert_accessible):  # 
     page.goto("/tasks/ct-lung/add/")
     it.fill("DICOMweb address", f"{portal.url}/dicom-web")
     it.fill("Patient id", "MRN-600")
+    page.get_by_text("Login and certificate").click()
+    it.fill("Certificate authority", portal.cert)
     it.press("Fetch the images")
     it.sees("failed")
-    expect(page.get_by_role("alert")).to_contain_text("TLS with the server failed")
+    expect(page.get_by_role("alert")).to_contain_text("HTTP 404")
 
 
 def test_tls_a_reset_and_a_second_console(tmp_path):
