@@ -131,9 +131,7 @@ class Cache:
     def picture(self, key: str) -> np.ndarray:
         row = self._db.execute("SELECT pixels FROM pictures WHERE picture = ?", [key]).fetchone()
         if row is None:
-            raise RefusalError(
-                Problem.IMAGES_CHANGED, "An image was erased during the run."
-            )
+            raise RefusalError(Problem.IMAGES_CHANGED, "An image was erased during the run.")
         return np.frombuffer(bytearray(row[0]), np.uint8).reshape(INPUT_SIZE, INPUT_SIZE, -1)
 
     def features(self, key: str, backbone: str) -> np.ndarray | None:

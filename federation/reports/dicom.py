@@ -65,6 +65,9 @@ def capture_in(study: Study, report: Report) -> bytes:
     capture.PatientOrientation = []
     # Present but empty means unknown; it may be absent only for a body part known to be unpaired.
     capture.Laterality = ""
+    if report.has_burned_in_text:
+        # Whoever de-identifies the study later goes by this tag.
+        capture.BurnedInAnnotation = "YES"
     comments = [*wording.notices(report), wording.UNVERIFIED, f"Model version {report.model_version}."]
     capture.ImageComments = plain(" ".join(comments))
     if study.source:

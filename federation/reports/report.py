@@ -64,6 +64,8 @@ class Report:
     clinician_note: str = ""
     #: (H, W) or (H, W, 3) uint8, as shown.
     picture: np.ndarray
+    #: The picture's file says that a name or the like is in its pixels.
+    has_burned_in_text: bool = False
     overlays: Sequence[Overlay] = ()
     #: Most suspicious first. With a ranking, exports give no status, label or probabilities.
     ranking: Sequence[Ranked] = ()

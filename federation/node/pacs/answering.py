@@ -12,7 +12,7 @@ from federation.node.pacs import journal
 from federation.node.pacs.judging import no_verdict, report_on
 from federation.node.pacs.live import LiveModel, held_models
 from federation.node.pacs.quiet import without_its_words
-from federation.node.pacs.spool import Question, Spool, discard, objects_in
+from federation.node.pacs.spool import OVERLAY_FILE, REPORT_FILE, Question, Spool, discard, objects_in
 from federation.node.state import NodeState
 from federation.reports import wording
 from federation.reports.dicom_study import study_in_header
@@ -91,16 +91,17 @@ class Answerer:
         report = report or no_verdict(key, question.task, Status.DECLINED, FAILED, version)
         # First, since the answer may be delivered the moment that it is posted.
         journal.add_answer(key, question.title, question.task, len(files), version, outcome)
-        self._spool.post(key, question, objects or _objects(report, files[0]))
+        answered = question.model_copy(update={"version": version})
+        self._spool.post(key, answered, objects or _objects(report, files[0]))
 
 
 def _objects(report: Report, shown: Path) -> dict[str, bytes]:
-    """By file name, in the order of sending. Where the model scored nothing, there is no picture."""
+    """By file name. Where the model scored nothing, there is no picture."""
     # highdicom is slow to import, and most nodes never answer a PACS.
     from federation.reports.dicom import capture_in, report_in
 
     study = study_in_header(shown.read_bytes())
-    objects = {"1-report.dcm": report_in(study, report)}
+    objects = {REPORT_FILE: report_in(study, report)}
     if report.probabilities or report.ranking:
-        objects["2-overlay.dcm"] = capture_in(study, report)
+        objects[OVERLAY_FILE] = capture_in(study, report)
     return objects

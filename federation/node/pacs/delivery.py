@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pydicom import dcmread
@@ -19,8 +20,8 @@ LONGEST_RETRY_SECONDS = 60
 
 
 class Courier:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, is_recalled: Callable[[Path, float], bool]) -> None:
+        self._spool, self._is_recalled = spool, is_recalled
         self._retry_at: dict[str, float] = {}
         self._trouble = ""
 
@@ -29,6 +30,9 @@ class Courier:
         for folder, age in self._spool.unsent():
             key = folder.name
             if time.monotonic() < self._retry_at.get(key, 0):
+                continue
+            if self._is_recalled(folder, age):
+                self._close(folder, "Its model no longer stands.")
                 continue
             try:
                 problem = outage or self._send(folder)
@@ -41,9 +45,12 @@ class Courier:
                 journal.set_delivery(key, Delivery.WAITING, problem)
                 self._retry_at[key] = time.monotonic() + min(max(age / 4, 1), LONGEST_RETRY_SECONDS)
             else:
-                journal.set_delivery(key, Delivery.GIVEN_UP if problem else Delivery.SENT, problem)
-                self._retry_at.pop(key, None)
-                discard(folder)
+                self._close(folder, problem)
+
+    def _close(self, folder: Path, problem: str) -> None:
+        journal.set_delivery(folder.name, Delivery.GIVEN_UP if problem else Delivery.SENT, problem)
+        self._retry_at.pop(folder.name, None)
+        discard(folder)
 
     def _send(self, folder: Path) -> str:
         """Why something is left. A PACS that takes no reports still gets the overlay."""

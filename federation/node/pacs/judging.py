@@ -88,12 +88,12 @@ def _parts(file: Path, model: Model, skipped: Counter[Opinion]) -> Iterator[_Par
     except UnreadableImageError as error:
         skipped[Opinion(status=Status.UNREADABLE, reason=str(error))] += 1
         return
-    given, synthetic = tagged_values(data, model.plan), is_synthetic(data)
+    given, synthetic, number = tagged_values(data, model.plan), is_synthetic(data), instance_number(data)
     for frame, scan in enumerate(scans, 1):
         if task.wants_crop:
             skipped[_declined(NEEDS_REGION)] += 1
             continue
-        name = _name(task, instance_number(data), frame * (len(scans) > 1), scan)
+        name = _name(task, number, frame * (len(scans) > 1), scan)
         boxes = {name: Box(0, 0, scan.width, scan.height)}
         if task.modality is Modality.PAP and looks_like_field(scan):
             cells = find_cells(scan)
@@ -124,6 +124,7 @@ def _of_part(key: str, part: _Part, model: Model) -> Report:
             *card.notes,
         ],
         picture=render(part.scan),
+        has_burned_in_text=part.scan.facts.has_burned_in_text,
         overlays=overlays_of(model, part.reading, part.scan, part.box, _explained(opinion)),
     )
 

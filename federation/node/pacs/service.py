@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from federation.errors import ConferraError
-from federation.home import is_disk_full
+from federation.home import is_disk_full, remove
+from federation.node.client import ShutOutError
 from federation.node.pacs import journal, settings
 from federation.node.pacs.delivery import Courier
 from federation.node.pacs.quiet import without_its_words
@@ -25,10 +26,13 @@ AFTER_TROUBLE_SECONDS = 5
 def serving_pacs() -> Iterator[None]:
     # It loads torch: late, so that the node's heartbeat does not wait, and before any of our threads.
     from federation.node.pacs.answering import Answerer
+    from federation.node.pacs.live import held_models
+    from federation.node.pacs.recalls import Recalls
 
     with journal.running_lock():
         spool, stopping = Spool(NodeState.load().secret), threading.Event()
-        receiver, answerer, courier = Receiver(spool), Answerer(spool), Courier(spool)
+        receiver, answerer = Receiver(spool), Answerer(spool)
+        courier = Courier(spool, Recalls(spool).is_recalled)
 
         def answer() -> None:
             chosen = settings.load()
@@ -45,6 +49,11 @@ def serving_pacs() -> Iterator[None]:
             thread.start()
         try:
             yield
+        except ShutOutError:
+            # The node stops before it would next ask whether it may hold them.
+            for folder in held_models():
+                remove(folder)
+            raise
         finally:
             stopping.set()
             for thread in threads:

@@ -22,6 +22,8 @@ from federation.node.pacs.headers import Header
 
 #: How long a series of radiographs must have been quiet to count as complete.
 SINGLE_IMAGE_SECONDS = 1
+#: An answer's objects, which are sent in the order of their names.
+REPORT_FILE, OVERLAY_FILE = "1-report.dcm", "2-overlay.dcm"
 _QUESTION_FILE = "question.json"
 
 
@@ -35,6 +37,8 @@ class Question(BaseModel):
     title: str
     task: str
     comes_alone: bool
+    #: Of the model that answered it, if one has.
+    version: str = ""
 
     @classmethod
     def of(cls, folder: Path) -> "Question":

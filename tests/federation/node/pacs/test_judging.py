@@ -1,9 +1,11 @@
 """What a PACS is told by each kind of model."""
 
 from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pytest
+from pydicom import dcmread
 
 from federation.models.bundle import load_bundle
 from federation.models.inference import Model
@@ -11,6 +13,7 @@ from federation.models.objections import NEEDS_REAL_MODEL
 from federation.models.opinion import Status
 from federation.node.pacs import judging
 from federation.reports import ranking, wording
+from federation.reports.dicom import secondary_capture
 from tests.dicom_files import make_dicom
 from tests.portal.cases import kinds
 from tests.portal.cases.uploads import ct_slice, pap_field, picture_in, xray_dicom
@@ -58,6 +61,12 @@ def test_what_a_model_cannot_judge_is_declined(report_on):
     ):
         report, _ = report_on([xray_dicom()], **options)
         assert (report.status, report.headline, report.probabilities) == (Status.DECLINED, reason, None)
+
+
+def test_an_overlay_keeps_its_images_warning_of_burned_in_text(report_on):
+    for tags, warning in (({"BurnedInAnnotation": "YES"}, "YES"), ({}, None)):
+        report, _ = report_on([xray_dicom(**tags)])
+        assert dcmread(BytesIO(secondary_capture(report, None))).get("BurnedInAnnotation") == warning
 
 
 def test_variables_come_from_tags_and_missing_ones_withhold_the_verdict(report_on):
