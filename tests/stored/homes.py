@@ -14,6 +14,7 @@ from pathlib import Path
 from federation.models.pretrained import pretrained_weights
 from federation.node.state import NodeState
 from tests.e2e.processes import CONFERRA, Demo, Process, wait_for
+from tests.stored import hospital
 
 TASK, ARCHITECTURE = "xray-pneumonia", "mobilenet"
 METHODS = {"gradcam", "saliency", "lime"}
@@ -70,8 +71,11 @@ def store(archive):
             answers, image = use(Demo.when_live(process))
             process.stop()
         node = home / "demo" / "nodes" / "0"
-        NodeState.stored(node).model_copy(update={"folders": {TASK: Path("/srv/films")}}).save(node)
-        for database in (home / "portal" / "portal.sqlite3", node / "ledger.sqlite3"):
+        state = NodeState.stored(node)
+        hospital.furnish(node, TASK, state.folders[TASK])
+        state.model_copy(update={"folders": {TASK: Path("/srv/films")}}).save(node)
+        answers["hospital"] = hospital.contents(node, TASK)
+        for database in (home / "portal" / "portal.sqlite3", *node.rglob("*.sqlite3")):
             with closing(sqlite3.connect(database)) as connection:
                 connection.executescript("PRAGMA wal_checkpoint(TRUNCATE); VACUUM;")
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as stored:
@@ -80,8 +84,9 @@ def store(archive):
                     data = file.read_bytes()
                     data = with_backbone(data, fill=False) if file.suffix == ".safetensors" else data
                     stored.writestr(str(file.relative_to(home)), data)
-            for name in ("node.json", "ledger.sqlite3"):
-                stored.writestr(f"hospital/{name}", (node / name).read_bytes())
+            for pattern in hospital.FILES:
+                for file in node.glob(pattern):
+                    stored.writestr(f"hospital/{file.relative_to(node)}", file.read_bytes())
             stored.writestr("synthetic.png", image)
             stored.writestr("answers.json", json.dumps(answers, indent=1))
 

@@ -8,10 +8,12 @@ import pytest
 from federation.models.bundle import load_bundle
 from federation.models.card import Card
 from federation.node import participant  # noqa: F401 (defines the kinds of ledger entry)
+from federation.node.console.password import Password
 from federation.node.state import NodeState
 from federation.privacy.ledger import FORMAT, Entry
 from tests.e2e.processes import CONFERRA, NODE, Demo, Process
 from tests.stored.homes import METHODS, TASK, unpack
+from tests.stored.hospital import contents
 
 HOMES = sorted(Path(__file__).parent.glob("format-*.zip"))
 
@@ -47,6 +49,9 @@ def test_a_stored_home_opens_whole(archive, tmp_path):
         assert statuses == ["finished"] * len(then["models"])
 
         hospital = tmp_path / "hospital"
+        if "hospital" in then:
+            assert contents(hospital, TASK) == then["hospital"]
+            assert Password.model_validate_json((hospital / "console" / "password.json").read_text()).hashed
         NodeState.stored(hospital).model_copy(update={"url": demo.url}).save(hospital)
         status = Process([*NODE, "status"], hospital)
         assert status.popen.wait(60) == 0
