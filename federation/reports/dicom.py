@@ -121,7 +121,7 @@ def _filed(dataset: Dataset, study: Study) -> bytes:
         dataset.SpecificCharacterSet = _UTF_8
     elif study.character_sets:
         dataset.SpecificCharacterSet = list(study.character_sets)
-    elif not all(value.isascii() for value in study.attributes.values()):
+    elif not (study.keeps_bytes or all(value.isascii() for value in study.attributes.values())):
         dataset.SpecificCharacterSet = _UTF_8
     for keyword, value in study.attributes.items():
         setattr(dataset, keyword, value)

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from typing import NamedTuple
 
@@ -48,6 +48,8 @@ class Study:
     attributes: dict[str, str] = field(repr=False)
     character_sets: tuple[str, ...] = ()
     source: Source | None = field(default=None, repr=False)
+    #: The original names no character set, so only its own PACS knows what its bytes beyond ASCII mean.
+    keeps_bytes: bool = False
 
 
 def stable_uid(report: Report, purpose: str) -> str:
@@ -77,7 +79,8 @@ def _study_of(original: bytes) -> Study:
         )
     # This refuses what is damaged or is no image, and stops pydicom's warnings from quoting the header.
     read_image(original)
-    return study_in_header(original)
+    # An export may go anywhere, so it must name its character set.
+    return replace(study_in_header(original), keeps_bytes=False)
 
 
 def study_in_header(original: bytes) -> Study:
@@ -95,7 +98,8 @@ def study_in_header(original: bytes) -> Study:
         "StudyTime": _moment(tags, "StudyTime", TM, ":"),
     }
     given = {keyword: value for keyword, value in attributes.items() if value}
-    return Study(study, given, _character_sets(tags), Source(sop_class, sop_instance, series, frames == 1))
+    source = Source(sop_class, sop_instance, series, frames == 1)
+    return Study(study, given, _character_sets(tags), source, not tags.values("SpecificCharacterSet"))
 
 
 def _text(tags: FrameTags, keyword: str) -> str:

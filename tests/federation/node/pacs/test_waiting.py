@@ -1,10 +1,12 @@
-"""Answers that wait for the PACS, while the hub changes its mind."""
+"""Answers on their way to the PACS, while the hub changes its mind."""
 
 import os
 import time
+from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
+from pydicom import dcmread
 
 from federation.errors import ConferraError
 from federation.home import home
@@ -18,6 +20,8 @@ from federation.node.pacs.judging import no_verdict
 from federation.node.pacs.service import serving_pacs
 from federation.node.pacs.spool import Spool
 from federation.node.state import NodeState
+from federation.reports.dicom import report_in
+from federation.reports.dicom_study import study_in_header
 from tests.portal.cases.uploads import xray_dicom
 from tests.portal.exports.test_dicom import texts
 
@@ -74,6 +78,15 @@ def test_a_rolled_back_models_answer_is_replaced_by_a_notice(delivered_after, ho
     assert texts(report, "Conclusion") == [recalls.RECALLED]
     assert (report.PatientID, report.StudyInstanceUID) == ("MRN-1", "1.2.3")
     assert [answer.delivery for answer in journal.recent_answers()] == ["sent", "given up"]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8", "cp1251"])
+def test_a_patient_in_an_undeclared_character_set_stays_the_same_patient(encoding):
+    patient = {"PatientName": "Иванов^Иван".encode(encoding), "PatientID": "Ж17".encode(encoding)}
+    study = study_in_header(xray_dicom(**FILM | patient))
+    answer = dcmread(BytesIO(report_in(study, no_verdict("key", "Chest", Status.OPINION, VERDICT))))
+    assert {keyword: answer.get_item(keyword).value.strip() for keyword in patient} == patient
+    assert "SpecificCharacterSet" not in answer
 
 
 def test_a_node_that_is_shut_out_keeps_no_model(monkeypatch):
