@@ -1,7 +1,9 @@
 """The node in a stored home: a small archive with a person's work in it, and what its commands printed."""
 
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 
 from federation.node.console.password import Password
 from tests.e2e.processes import NODE, finished
@@ -16,6 +18,8 @@ def furnish(node, task, share):
         for number, image in enumerate(sorted(share.rglob("*.png"))[:4]):
             archive.write(image, f"normal/synthetic-{number}.png")
     _printed(node, "import", "--task", task, export)
+    with closing(sqlite3.connect(node / "archive" / "archive.sqlite3", isolation_level=None)) as database:
+        database.execute("UPDATE sources SET place = '/srv/export.zip'")
     _printed(node, "label", "1", "pneumonia")
     _printed(node, "reject", "2")
     _printed(node, "withdraw", "--yes", images(node, task)[2][3])
