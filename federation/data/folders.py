@@ -121,10 +121,16 @@ def _list_by_class_folder(folder: Path, names: Sequence[str], task: Task, boxes:
     label_index = cache(task.label_index)
 
     def label_of(name: str) -> int:
-        class_folder, slash, _ = name.partition("/")
+        class_folder, slash, below = name.partition("/")
         if slash and task.kind is TaskKind.SEVERAL_LABELS:
             return as_bits(parse_findings(class_folder, task))
         if slash and (label := label_index(class_folder)) is not None:
+            # A whole export may be named after the disease.
+            for inner in below.split("/")[:-1]:
+                if label_index(inner) not in (None, label):
+                    raise ConferraError(
+                        f"It is in the folders of two labels, {class_folder!r} and {inner!r}."
+                    )
             return label
         if boxes:
             return label_from_boxes(boxes, name, task)

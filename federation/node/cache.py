@@ -102,8 +102,8 @@ class Cache:
                 ((key, picture.tobytes()) for key, picture in pictures.items()),
             )
 
-    def hold_only(self, task: str, keys: set[str], others_too: bool) -> set[str]:
-        """Drop the task's other pictures, and perhaps those of no task. Returns the keys that are lacking."""
+    def hold_only(self, task: str, keys: set[str], others_too: bool) -> None:
+        """Drop the task's other pictures, and perhaps those of no task."""
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             held = self._keys("files WHERE source = ?", _TASK + task)
@@ -117,7 +117,9 @@ class Cache:
                 self._db.execute("DELETE FROM files WHERE source = ''")
             if self._db.total_changes > before:
                 self._drop_unneeded()
-            return keys - self._keys("pictures")
+
+    def picture_keys(self) -> set[str]:
+        return self._keys("pictures")
 
     def erase(self, keys: Collection[str], all_but: bool = False) -> None:
         """Pictures go with their features and scores, and leave nothing in the log."""

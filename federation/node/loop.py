@@ -103,6 +103,9 @@ class WorkLoop:
         for key, run in active.items():
             if key not in self._announced and approvals.standing_of(state, run) is Standing.WAITING:
                 logger.warning("Run %s waits for approval. See: conferra-node approve %s", run.run, run.run)
+        if active.keys() - self._announced:
+            # An admin who changes a protocol is likely to start a run next.
+            self._tasks_due = 0.0
         self._announced = set(active)
         self._begun = {key: begun for key, begun in self._begun.items() if key in active}
         numbers = {run.run for run in active.values()}
@@ -110,10 +113,10 @@ class WorkLoop:
         return agenda
 
     def _work_once(self) -> bool:
+        awaited = self._hear(state := NodeState.load()).work
         if time.monotonic() > self._tasks_due:
             definitions.remember(self._hub.tasks().values())
             self._tasks_due = time.monotonic() + TASKS_SECONDS
-        awaited = self._hear(state := NodeState.load()).work
         self._empty_outbox(keep={str(work.assignment) for work in awaited})
         for work in awaited:
             if not work.paused and (standing := approvals.standing_of(state, work)) is not Standing.WAITING:

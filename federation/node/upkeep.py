@@ -1,4 +1,4 @@
-"""Between the hub and the archive, while a node works: changed tasks go in, and counts come out."""
+"""Keeps the counts for the hub in step with the archive, while a node works."""
 
 import logging
 import random
@@ -10,7 +10,6 @@ from federation.data.findings import from_bits
 from federation.data.tasks import Task, TaskKind
 from federation.node import counts, definitions
 from federation.node.archive.store import Archive, open_archive
-from federation.node.archive.tasks import register
 from federation.node.state import NodeState, open_ledger
 
 logger = logging.getLogger(__name__)
@@ -30,17 +29,12 @@ def keeping_up() -> Iterator[None]:
 
 
 def _keep_up(stop: threading.Event) -> None:
-    registered: dict[str, Task] = {}
     pause, trouble = FIRST_PAUSE_SECONDS, None
     while not stop.wait(pause):
         pause = min(2 * pause, counts.LOOK_EVERY_SECONDS)
         try:
             archive, disclosable = open_archive(), counts.disclosable_tasks(NodeState.load())
             for name, task in definitions.served_tasks().items():
-                # Only on a change: a run may have brought the archive a newer definition.
-                if registered.get(name) != task:
-                    register(archive, task)
-                    registered[name] = task
                 if name in disclosable:
                     counts.revise(open_ledger(), name, _patients(archive, task), random.SystemRandom())
         except Exception as error:

@@ -22,7 +22,7 @@ from federation.data.tasks import built_in_task
 from federation.protocol import Problem
 from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
 
-TASK = "xray-pneumonia"
+TASK, OTHER_TASK = "xray-pneumonia", "xray-tuberculosis"
 ISSUE_TOKEN = (
     "from portal.accounts.models import User; print('token', User.objects.get().issue_token('test'))"
 )
@@ -89,9 +89,9 @@ def join(portal, request, synthetic_folder, tmp_path):
     return start
 
 
-def train(portal, node, hospital):
+def train(portal, node, hospital, task=TASK):
     node.wait_for_text("Waiting for work")
-    settings = {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [hospital]}
+    settings = {"task": task, "architecture": "edge", "pixels": 64, "hospitals": [hospital]}
     run = portal.api.post("runs/", json=settings).json()["id"]
     wait_for(lambda: portal.api.get(f"runs/{run}/").json()["status"] != "running")
     assert portal.api.get(f"runs/{run}/").json()["status"] == "finished", node.output
@@ -171,6 +171,9 @@ def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, t
         command("allow", "--task", TASK, "--policy", "ask")
         run = start()
         assert "The hub reads yours." in command("runs", str(run))
+        command("add-task", "--task", OTHER_TASK, "--data", str(synthetic_folder(OTHER_TASK)))
+        command("allow", "--task", OTHER_TASK, "--policy", "unmasked")
+        train(portal, node, join.hospital, OTHER_TASK)
         assert command("sent", "--run", str(run), "--json") == ""
         command("approve", str(run), "--yes")
         node.wait_until(lambda: shown(run)["status"] != "running")

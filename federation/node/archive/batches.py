@@ -168,8 +168,10 @@ def _store(archive: Archive, task: Task, arrival: Arrival, result: _Result) -> R
         return intake.store(archive, task, arrival, result)
     # A share that falters is no reason to lose the image that the file held before.
     reason = f"The file cannot be opened: {result.strerror}."
-    query = "SELECT 1 FROM files WHERE source = ? AND key = ? AND (image IS NOT NULL OR name = '')"
-    if archive.db.execute(query, [arrival.source, arrival.key]).fetchone():
+    query = "SELECT claim FROM files WHERE source = ? AND key = ? AND (image IS NOT NULL OR name = '')"
+    claims = [claim for [claim] in archive.db.execute(query, [arrival.source, arrival.key])]
+    # A new label or patient may be that of another image under the same name.
+    if claims and claims[0] in ("", arrival.for_frames(len(claims)).claim.dump()):
         intake.describe_again(archive, task, arrival)
         return Receipt(Outcome.REFUSED, reason)
     return intake.store(archive, task, arrival._replace(stamp=""), reason)

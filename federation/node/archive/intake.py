@@ -4,6 +4,8 @@ import json
 import sqlite3
 from typing import NamedTuple
 
+import numpy as np
+
 from federation.data.tasks import Task
 from federation.errors import UnreadableImageError
 from federation.node.archive import pictures, table_rows, withdrawal
@@ -16,6 +18,8 @@ from federation.node.archive.tasks import as_stored
 
 WITHDRAWN = Receipt(Outcome.WITHDRAWN, "Its patient has been withdrawn.")
 _IDENTIFIERS = ("instance", "series", "study", "accession", "exact_patient", "exact_accession")
+#: Mean grey levels by which compression may change a picture.
+_MOST_LOSS = 4
 
 
 class Arrival(NamedTuple):
@@ -69,7 +73,11 @@ def store(archive: Archive, task: Task, arrival: Arrival, reading: Reading | str
     query = "SELECT image FROM files WHERE source = ? AND key = ? AND image IS NOT NULL"
     earlier = [image for [image] in archive.db.execute(query, [arrival.source, arrival.key])]
     patients = [claim.patient.pseudonym for claim in (arrival.claim, tagged) if claim.patient]
-    if archive.is_barred(*patients, *(frame.pixels for frame in frames)):
+    pixels = [frame.pixels for frame in frames]
+    if withdrawn := next(filter(archive.is_barred, patients), None):
+        withdrawal.bar_pixels(archive, pixels, withdrawn)
+        receipt = WITHDRAWN
+    elif archive.is_barred(*pixels):
         receipt = WITHDRAWN
     elif isinstance(reading, str):
         receipt = Receipt(Outcome.REFUSED, reading)
@@ -189,7 +197,8 @@ def _has_other_file(archive: Archive, row: sqlite3.Row, arrival: Arrival) -> boo
 def _same_instance(archive: Archive, task: Task, arrival: Arrival, frame: Frame) -> int | None:
     """The same DICOM instance under another compression.
 
-    Some anonymisers give every file one UID, so within a folder or zip only the pixels tell.
+    Some anonymisers give every file one UID, so it must look the same, and within a folder or zip only the
+    pixels tell.
     """
     found = archive.db.execute(
         """SELECT * FROM images WHERE instance = ? AND instance != '' AND +task = ? AND frame = ?
@@ -199,4 +208,9 @@ def _same_instance(archive: Archive, task: Task, arrival: Arrival, frame: Frame)
     if len(found) != 1 or (arrival.name and found[0]["source"] == arrival.source):
         return None
     same = all(found[0][name] == frame.columns[name] for name in ("exact_patient", "series", "position"))
-    return found[0]["id"] if same else None
+    return found[0]["id"] if same and _look_alike(archive, found[0], frame) else None
+
+
+def _look_alike(archive: Archive, known: sqlite3.Row, frame: Frame) -> bool:
+    before, now = pictures.picture_of(archive, known), frame.picture
+    return before.size == now.size and np.abs(before.ravel() - now.ravel().astype(int)).mean() < _MOST_LOSS

@@ -42,13 +42,15 @@ def scan_of(archive: Archive, row: sqlite3.Row) -> Scan:
 
 
 def thumbnail(archive: Archive, image: int) -> bytes:
-    """The picture that a network sees, as a PNG."""
-    row = archive.row(image)
+    return to_png(picture_of(archive, archive.row(image)))
+
+
+def picture_of(archive: Archive, row: sqlite3.Row) -> np.ndarray:
+    """What a network sees."""
     try:
-        picture = archive.cache.picture(row["picture"]).squeeze()
+        return archive.cache.picture(row["picture"]).squeeze()
     except RefusalError:
-        picture = examine(scan_of(archive, row), archive.task(row["task"]), crop_of(row), "").picture
-    return to_png(picture)
+        return examine(scan_of(archive, row), archive.task(row["task"]), crop_of(row), "").picture
 
 
 def blacked_out(copy: bytes, name: str, blackouts: str) -> bytes:

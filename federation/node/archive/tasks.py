@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from filelock import FileLock, Timeout
+
 from federation.data.tasks import BUILT_IN_TASKS, Task
 from federation.errors import ConferraError
 from federation.node import definitions
@@ -15,6 +17,10 @@ from federation.progress import Progress, no_progress
 
 #: Other writers wait while this many images are decoded.
 _AT_ONCE = 16
+
+
+def definition_lock(archive: Archive, name: str) -> FileLock:
+    return FileLock(archive.folder / "locks" / f"task-{name}")
 
 
 def register(archive: Archive, task: Task, progress: Progress = no_progress) -> None:
@@ -56,5 +62,7 @@ def known_task(archive: Archive, name: str, progress: Progress = no_progress) ->
     tasks = BUILT_IN_TASKS | {task.name: task for task in archive.tasks()} | definitions.known_tasks()
     if name not in tasks:
         raise ConferraError(f"There is no task {name!r}. The tasks are: {', '.join(tasks)}.")
-    register(archive, tasks[name], progress)
+    # A run that is choosing its images does so by its own plan's protocol.
+    with suppress(Timeout), definition_lock(archive, name).acquire(timeout=0):
+        register(archive, tasks[name], progress)
     return tasks[name]

@@ -17,7 +17,7 @@ from federation.node.archive import folders
 from federation.node.archive.records import GONE, Image, SourceKind, State, boxes_of, crop_of
 from federation.node.archive.sources import Trouble, holding, problems, source_id
 from federation.node.archive.store import Archive
-from federation.node.archive.tasks import register, settle_each
+from federation.node.archive.tasks import definition_lock, register, settle_each
 from federation.node.samples import REPEAT, Sample, TrainingSet, without_repeats
 from federation.node.state import NodeState, open_ledger
 from federation.privacy.salt import salt_of
@@ -30,13 +30,17 @@ _IMAGE_NUMBER = np.dtype("<i8")
 def training_set(archive: Archive, task: Task, folder: Path | None, progress: Progress) -> TrainingSet:
     """At the start of a run, with the hub's task and the task's watched folder."""
     _check_ledger(archive)
-    register(archive, task, progress)
-    folders.sync(archive, task, folder, progress)
-    with holding(archive, source := source_id(archive, task.name, SourceKind.WATCHED, ""), progress):
-        _erase_departed(archive, task, source)
-    fill_cache(archive, task, progress)
-    samples, repeats = without_repeats(_trainable(archive, task), lambda entry: str(entry.path))
-    skipped = unused(archive, task) + repeats
+    with definition_lock(archive, task.name):
+        register(archive, task, progress)
+        folders.sync(archive, task, folder, progress)
+        with holding(archive, source := source_id(archive, task.name, SourceKind.WATCHED, ""), progress):
+            _erase_departed(archive, task, source)
+        # An import that was under way has gone on under the earlier protocol.
+        register(archive, task, progress)
+        _tidy_cache(archive, task)
+        fill_cache(archive, task, progress)
+        samples, repeats = without_repeats(_trainable(archive, task), lambda entry: str(entry.path))
+        skipped = unused(archive, task) + repeats
     if not samples:
         first = f" The first problem: {skipped[0].reason}" if skipped else ""
         raise ConferraError(
@@ -140,19 +144,28 @@ def _erase_departed(archive: Archive, task: Task, source: int) -> None:
 
 
 def fill_cache(archive: Archive, task: Task, progress: Progress) -> None:
-    """The cache holds the task's pictures and no others, even if someone has deleted it."""
+    """With the task's pictures, even if someone has deleted it."""
+    with archive.transaction():
+        cached = archive.cache.picture_keys()
+        stale = [image for image, picture in _pictures(archive, task).items() if picture not in cached]
+        archive.db.executemany("UPDATE images SET examined = '' WHERE id = ?", [[image] for image in stale])
+    settle_each(archive, task, stale, progress)
+
+
+def _tidy_cache(archive: Archive, task: Task) -> None:
+    """Only as a run begins, since one under way needs the pictures that it began with."""
     state = NodeState.stored()
     awaited = {name for name, folder in state.folders.items() if folder} if state else set()
     with archive.transaction():
         query = "SELECT task FROM sources WHERE kind = 'watched' AND signature != ''"
         # Pictures from before the archive wait, with their scores, until every folder has been read.
         all_read = awaited <= {name for [name] in archive.db.execute(query)}
-        query = "SELECT id, picture FROM images WHERE task = ? AND state != ?"
-        pictures = dict(map(tuple, archive.db.execute(query, [task.name, GONE])))
-        lacking = archive.cache.hold_only(task.name, set(pictures.values()), all_read)
-        stale = [image for image, picture in pictures.items() if picture in lacking]
-        archive.db.executemany("UPDATE images SET examined = '' WHERE id = ?", [[image] for image in stale])
-    settle_each(archive, task, stale, progress)
+        archive.cache.hold_only(task.name, set(_pictures(archive, task).values()), all_read)
+
+
+def _pictures(archive: Archive, task: Task) -> dict[int, str]:
+    query = "SELECT id, picture FROM images WHERE task = ? AND state != ?"
+    return dict(map(tuple, archive.db.execute(query, [task.name, GONE])))
 
 
 def _trainable(archive: Archive, task: Task) -> list[Sample]:

@@ -59,10 +59,19 @@ def withdraw(archive: Archive, typed: str) -> Withdrawal:
 
 def erase_latecomers(archive: Archive, images: Collection[int], patient: str) -> None:
     """Within a transaction: images that only now turn out to be a withdrawn patient's."""
+    images = _in_every_task(archive, images)
     query = f"SELECT picture FROM images WHERE id {_AMONG}"
     pictures = [picture for [picture] in archive.db.execute(query, [json.dumps(list(images))])]
     _erase(archive, images, [patient])
     archive.erase_pictures(pictures)
+
+
+def bar_pixels(archive: Archive, pixels: list[str], patient: str) -> None:
+    """Within a transaction: those of a withdrawn patient's file. A copy with no id may have come first."""
+    query = f"SELECT id FROM images WHERE pixels {_AMONG}"
+    if images := [image for [image] in archive.db.execute(query, [json.dumps(pixels)])]:
+        erase_latecomers(archive, images, patient)
+    _bar(archive, pixels)
 
 
 def is_withdrawn(archive: Archive, patient_id: str) -> bool:
@@ -104,10 +113,17 @@ def _aliases(archive: Archive, patient: str) -> list[str]:
 
 def _images_of(archive: Archive, names: list[str]) -> set[int]:
     query = f"SELECT image FROM patients WHERE patient {_AMONG}"
-    images = [image for [image] in archive.db.execute(query, [json.dumps(names)])]
-    # Another task may hold the same image with no id.
+    return _in_every_task(archive, [image for [image] in archive.db.execute(query, [json.dumps(names)])])
+
+
+def _in_every_task(archive: Archive, images: Collection[int]) -> set[int]:
+    """Another task may hold the same image with no id."""
     query = f"SELECT id FROM images WHERE pixels IN (SELECT pixels FROM images WHERE id {_AMONG})"
-    return {image for [image] in archive.db.execute(query, [json.dumps(images)])}
+    return {image for [image] in archive.db.execute(query, [json.dumps(list(images))])}
+
+
+def _bar(archive: Archive, names: list[str]) -> None:
+    archive.db.executemany("INSERT OR IGNORE INTO barred VALUES (?)", [[name] for name in names])
 
 
 def _runs_that_used(archive: Archive, images: Collection[int]) -> list[Run]:
@@ -118,7 +134,7 @@ def _runs_that_used(archive: Archive, images: Collection[int]) -> list[Run]:
 def _erase(archive: Archive, images: Collection[int], names: list[str]) -> Withdrawal:
     db, ids = archive.db, [json.dumps(list(images))]
     done = _record(archive, Withdrawal(names[0], len(images), _runs_that_used(archive, images)))
-    db.executemany("INSERT OR IGNORE INTO barred VALUES (?)", [[name] for name in names])
+    _bar(archive, names)
     db.execute(f"INSERT OR IGNORE INTO barred SELECT pixels FROM images WHERE id {_AMONG}", ids)
     table_rows.forget(archive, images, names)
     # An unreadable file has no image, but its name may be the patient's too.

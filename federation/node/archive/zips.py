@@ -22,7 +22,8 @@ from federation.progress import Progress, no_progress
 LIMITS = ZipLimits(files=500_000, unpacked_bytes=2**41, index_bytes=128 * 2**20)
 #: Of all tables and box files together.
 MAX_TEXT_BYTES = 256 * 2**20
-_TEXTS = (".csv", ".tsv", ".xlsx", ".txt", ".yaml")
+_TABLES = (".csv", ".tsv", ".xlsx")
+_TEXTS = (*_TABLES, ".txt", ".yaml")
 
 
 def import_zip(
@@ -56,14 +57,23 @@ def import_zip(
 def _by_name(members: list[ZipInfo], task: Task) -> dict[str, ZipInfo]:
     """Paths from the folder that was zipped. None leads out of it."""
     names = [posixpath.normpath("/" + each.filename.replace("\\", "/")).lstrip("/") for each in members]
-    around = posixpath.commonpath([posixpath.dirname(name) for name in names]).split("/")
-    # A zip of one class folder keeps it.
-    kept = next((at for at, part in enumerate(around) if task.label_index(part) is not None), len(around))
-    prefix = "".join(f"{part}/" for part in around[:kept] if part)
+    prefix = "".join(f"{part}/" for part in _wrapping(names, task) if part)
     by_name = {name.removeprefix(prefix): each for name, each in zip(names, members, strict=True)}
     if len(by_name) < len(members):
         raise ConferraError("The zip holds several files of the same path. Create it again.")
     return by_name
+
+
+def _wrapping(names: list[str], task: Task) -> list[str]:
+    """The folders around all files, short of a class folder. An export too may be named after the disease."""
+    folders = {posixpath.dirname(name) for name in names}
+    around = posixpath.commonpath(folders).split("/")
+    inner = {part for folder in folders for part in folder.split("/")[len(around) :]}
+    has_table = any(name.casefold().endswith(_TABLES) for name in names)
+    if has_table or any(task.label_index(part) is not None for part in inner):
+        return around
+    classes = [at for at, part in enumerate(around) if task.label_index(part) is not None]
+    return around[: classes[-1]] if classes else around
 
 
 def _survey(zipped: ZipFile, members: Mapping[str, ZipInfo], scratch: Path, task: Task) -> Listing:

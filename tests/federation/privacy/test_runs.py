@@ -136,3 +136,15 @@ def test_a_private_run_cannot_show_a_node_its_patients_in_another_way(shares, fe
 
     with pytest.raises(RefusalError, match="not in the run's plan"):
         Rotating(RunPlan(task=PLAN.task, architecture="mobilenet", epsilon=8), feature_cache).train(shares)
+
+
+def test_a_node_refuses_rounds_beyond_the_plan(shares, feature_cache):
+    class Insatiable(Simulation):
+        def answer(self, exchange, hospital):
+            if exchange.question.name == "train":
+                exchange = replace(exchange, question=exchange.question.model_copy(update={"round": 2}))
+            return super().answer(exchange, hospital)
+
+    plan = RunPlan(**dict(PLAN) | {"strategy": "fedavg", "rounds": 1, "warm_start": False})
+    with pytest.raises(RefusalError, match="more rounds"):
+        Insatiable(plan, feature_cache).train(shares)

@@ -1,16 +1,19 @@
+import errno
 import os
 import signal
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from federation.data.acquisition import View
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.node import definitions
-from federation.node.archive import batches, folders, review, search, sources, training, watching, zips
+from federation.node.archive import batches, folders, review, search, sources, tasks, training, watching, zips
 from federation.node.archive.records import CONFLICT, Origin
 from federation.node.archive.search import Query
 from federation.node.archive.sources import Trouble
@@ -20,7 +23,8 @@ from federation.node.samples import read_folder
 from federation.node.state import NodeState
 from federation.privacy.salt import salted
 from federation.progress import no_progress
-from tests.archived import XRAY, dicom, everything_in, png, write
+from tests.archived import XRAY, dicom, everything_in, pixels, png, write
+from tests.dicom_files import make_dicom
 from tests.e2e.processes import NODE, Process, finished, wait_for
 
 TABLED = {
@@ -232,3 +236,65 @@ def test_a_killed_import_carries_on_with_nothing_lost_or_doubled(archive, node_h
     assert (
         len(names) == search.count(archive, XRAY) == len(list(node_home.glob("archive/copies/*/*"))) == images
     )
+
+
+@pytest.mark.parametrize(
+    ("files", "labels"),
+    [
+        ({"pneumonia/normal/a": png(0), "pneumonia/pneumonia/b": png(1)}, [0, 1]),
+        ({"pneumonia/a": png(0), "pneumonia/labels.csv": "file,label\na,normal"}, [0]),
+        ({"pneumonia/a": png(0), "pneumonia/diagnoses.csv": "file,label\na,normal"}, [None]),
+        ({"pneumonia/train/normal/a": png(0), "pneumonia/test/normal/b": png(1)}, [None, None]),
+        ({"pneumonia/normal/a": png(0)}, [0]),
+        ({"export/pneumonia/visit/a": png(0)}, [1]),
+        ({"pneumonia/normal/a": png(0), "pneumonia/pneumonia/b": png(1), "README": "x"}, [1, None]),
+    ],
+)
+def test_a_folder_named_after_the_disease_does_not_label_all_in_it(archive, tmp_path, files, labels):
+    zips.import_zip(archive, XRAY, zipped(tmp_path / "export.zip", files))
+    assert [image.label for image in search.find(archive, XRAY)] == labels
+
+
+@pytest.mark.parametrize(("take", "labels"), [(folders.import_folder, [0]), (folders.sync, [])])
+def test_an_image_never_takes_the_row_of_its_unreadable_successor(archive, films, monkeypatch, take, labels):
+    def falter(size):
+        raise OSError(errno.EIO, "Input/output error")
+
+    take(archive, XRAY, write(films, {"IM1": dicom(0), "labels.csv": "file,label\nIM1,normal"}))
+    write(films, {"IM1": png(1), "labels.csv": "file,label\nIM1,pneumonia"})
+    with monkeypatch.context() as patch:
+        patch.setattr(folders, "check_file_size", falter)
+        take(archive, XRAY, films)
+    assert [sample.entry.label for sample in training.samples_of(archive, XRAY)] == labels
+    take(archive, XRAY, films)
+    assert [sample.entry.label for sample in training.samples_of(archive, XRAY)] == [*labels, 1]
+
+
+def test_a_run_keeps_its_protocol_while_the_node_knows_another(archive, films):
+    def look_meanwhile(*progress):
+        with ThreadPoolExecutor(1) as other:
+            other.submit(tasks.known_task, archive, XRAY.name).result()
+
+    write(films, {f"normal/{view}": dicom(seed, ViewPosition=view) for seed, view in enumerate(["AP", "PA"])})
+    folders.sync(archive, XRAY, films)
+    write(films, {"normal/new": png(2)})
+    definitions.remember([XRAY])
+    strict = XRAY.model_copy(update={"views": (View.PA,)})
+    found = training.training_set(archive, strict, films, look_meanwhile)
+    assert [sample.entry.path.name for sample in found.samples] == ["PA", "new"]
+
+
+def test_a_search_for_mislabels_leaves_a_run_its_pictures(archive, begin_run, films):
+    gone, _ = begin_run({f"normal/{seed}.png": png(seed) for seed in range(2)}).samples
+    (films / "normal/0.png").unlink()
+    folders.sync(archive, XRAY, films)
+    training.fill_cache(archive, XRAY, no_progress)
+    assert archive.cache.picture(gone.picture).any()
+
+
+def test_a_shared_uid_unites_only_images_that_look_alike(archive, films):
+    tags = {"PatientID": "ANON", "SOPInstanceUID": "1.2.3.4", "SeriesInstanceUID": "1.2.3"}
+    lossy = make_dicom(pixels(0) + 1, Modality="CR", **tags)
+    for month, data in enumerate([dicom(0, **tags), lossy, dicom(1, **tags)]):
+        folders.import_folder(archive, XRAY, write(films / str(month), {"normal/IM1": data}))
+        assert search.count(archive, XRAY) == max(month, 1)

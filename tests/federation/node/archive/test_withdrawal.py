@@ -117,3 +117,29 @@ def test_another_ledger_stops_training(begin_run):
         ledger.put(Salt(key=b"of another home"))
     with pytest.raises(ConferraError, match="same backup"):
         begin_run({"normal/a.png": png(0)})
+
+
+def test_an_image_that_is_sent_again_is_refused_with_or_without_its_id(archive, node_home):
+    assert send(archive, dicom(0, PatientID="P7")) is Outcome.STORED
+    withdrawal.withdraw(archive, "P7")
+    for again in (dicom(0, PatientID="P7"), dicom(0, PatientID="renamed"), dicom(0, PatientID=""), png(0)):
+        assert {send(archive, again, task) for task in (XRAY, OTHER_TASK)} == {Outcome.WITHDRAWN}
+    assert pixels(0).tobytes() not in everything_in(node_home)
+
+
+@pytest.mark.parametrize("told_by", ["tags", "table"])
+def test_an_image_leaves_every_task_once_it_proves_to_be_a_withdrawn_patients(archive, begin_run, told_by):
+    begin_run({"a.png": png(0), "b.png": png(1), "labels.csv": "file,label\na,normal\nb,normal"})
+    send(archive, png(0), OTHER_TASK)
+    withdrawal.withdraw(archive, "P7")
+    if told_by == "tags":
+        send(archive, dicom(0, PatientID="P7"))
+    else:
+        begin_run({"labels.csv": "file,label,patient\na,normal,P7\nb,normal,P8"})
+    assert [search.count(archive, task) for task in (XRAY, OTHER_TASK)] == [1, 0]
+    assert withdrawal.past(archive)[0].images == 2
+
+
+def test_the_pixels_of_a_refused_image_are_refused_without_their_id(archive):
+    withdrawal.withdraw(archive, "P7")
+    assert {send(archive, data) for data in (dicom(0, PatientID="P7"), png(0))} == {Outcome.WITHDRAWN}
