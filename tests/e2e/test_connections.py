@@ -22,7 +22,7 @@ from federation.data.tasks import built_in_task
 from federation.protocol import Problem
 from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
 
-TASK, OTHER_TASK = "xray-pneumonia", "xray-tuberculosis"
+TASK, OTHER_TASK = "xray-pneumonia", "ct-lung"
 ISSUE_TOKEN = (
     "from portal.accounts.models import User; print('token', User.objects.get().issue_token('test'))"
 )
@@ -180,7 +180,8 @@ def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, t
         assert shown(run)["status"] == "finished", node.output
 
         log = command("sent", "--json")
-        updates = [entry for entry in map(json.loads, log.splitlines()) if entry["kind"] == "update"]
+        entries = map(json.loads, log.splitlines())
+        updates = [entry for entry in entries if (entry["kind"], entry["run"]) == ("update", run)]
         assert sum(entry["bytes"] for entry in updates) == shown(run)["bytes_received"]
         assert updates[0]["tensors"]["counts/images"] == [5, 2] and updates[0]["masked"] is False
         assert updates[-1]["details"]["figures"]["auc"] > 0.5

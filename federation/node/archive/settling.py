@@ -113,8 +113,14 @@ def _note_patients(
     """An image whose row has left the table is still found, and withdrawn, by the id that it had."""
     names = [[each.pseudonym if each else "" for each in pair] for pair in pairs]
     rows = {(one, other) for pair in names for one, other in (pair, pair[::-1]) if one}
-    if rows:
+    if any(listed for listed, _ in names):
         archive.db.execute("DELETE FROM patients WHERE image = ?", [image])
+    elif rows:
+        archive.db.execute(
+            """DELETE FROM patients WHERE image = ?1 AND NOT EXISTS
+            (SELECT 1 FROM json_each(?2) WHERE value IN (patient, alias))""",
+            [image, json.dumps([tagged for tagged, _ in rows])],
+        )
     archive.db.executemany(
         "INSERT OR IGNORE INTO patients VALUES (?, ?, ?)",
         [(image, *row) for row in rows or [(patient.pseudonym, "")]],

@@ -88,6 +88,17 @@ def test_a_patient_who_has_left_the_folder_is_still_traced_to_their_runs(archive
     assert [run.number for run in withdrawal.withdraw(archive, "MRN00000").runs] == [4]
 
 
+@pytest.mark.parametrize("data", [png(0), dicom(0)], ids=["png", "dicom"])
+@pytest.mark.parametrize(("row", "images"), [("", 1), ("a,normal,corrected", 0)])
+def test_an_id_finds_its_image_after_its_row_has_gone_but_not_once_corrected(
+    archive, begin_run, data, row, images
+):
+    table = "file,label,patient\nb,normal,B\n"
+    begin_run({"a": data, "b": png(1), "labels.csv": table + "a,normal,A"})
+    begin_run({"labels.csv": table + row})
+    assert withdrawal.withdraw(archive, "A").images == images
+
+
 def test_a_stored_ledger_knows_its_patients_and_pictures_in_the_archive(node_home, films):
     node_home.mkdir()
     with zipfile.ZipFile(Path(__file__).parents[3] / "stored" / "format-2.zip") as stored:
