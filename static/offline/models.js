@@ -16,7 +16,7 @@ export function showModels(library) {
   const held = copies();
   const rows = [...new Set([...held, ...offers].map(({ task }) => task))].sort().map((task) => {
     const [copy, offer] = [held, offers].map((list) => list.find((each) => each.task === task));
-    const canFetch = offer && !offer.obstacle && (!copy || copy.ended);
+    const canFetch = offer && !offer.obstacle && (!copy || copy.ended || problems.has(task));
     return {
       task,
       title: (copy ?? offer).title,

@@ -14,6 +14,8 @@ const result = new Result(setup);
 // Only the answer to the latest question is shown.
 let question = 0;
 let lastUse = Date.now();
+// It stays chosen while its model is away, or the next image would be judged for another task.
+let chosenTask = "";
 
 const stands = (copy) => isUsable(copyFor(copy.task)) && copyFor(copy.task).sha256 === copy.sha256;
 
@@ -26,6 +28,7 @@ function clear(problem = "") {
 
 async function ask(files) {
   if (files.length !== 1) return clear("Give one image at a time.");
+  if (!byId("task").value) return clear("Choose a task first.");
   clear();
   const asked = question;
   lastUse = Date.now();
@@ -46,8 +49,9 @@ async function ask(files) {
 function show() {
   showModels(library);
   const usable = copies().filter(isUsable).map(({ task, title }) => [task, title]);
-  const chosen = byId("task").value;
-  fill(byId("task"), usable, () => usable.map(([value, title]) => element("option", { value, selected: value === chosen }, title)));
+  chosenTask ||= usable[0]?.[0] ?? "";
+  const choices = usable.some(([task]) => task === chosenTask) ? usable : [["", "Choose a task"], ...usable];
+  fill(byId("task"), choices, () => choices.map(([value, title]) => element("option", { value, selected: value === chosenTask }, title)));
   if (result.shown && !stands(result.shown.copy)) clear(GONE);
   if (!usable.length) stopEngine();
   byId("asking").hidden = !usable.length;
@@ -89,7 +93,11 @@ function start() {
     target.value = "";
   });
   // An opinion must never stand under another task's name.
-  byId("task").addEventListener("change", () => clear());
+  byId("task").addEventListener("change", ({ target }) => {
+    chosenTask = target.value;
+    clear();
+    show();
+  });
   byId("clear").addEventListener("click", () => {
     clear();
     byId("choose").focus();

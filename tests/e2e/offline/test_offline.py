@@ -186,6 +186,23 @@ def test_a_copy_must_arrive_whole_and_ends_by_removal_clock_or_rollback(page, wi
         check(graph.read_bytes(), Judge(other))
 
 
+def test_the_chosen_task_never_turns_into_another(page, wire):
+    download(page)
+    wire.is_plugged_in = False
+    change = """([task, fields]) => {
+        const copy = JSON.parse(localStorage["conferra-copy-xray-pneumonia"]);
+        localStorage[`conferra-copy-${task}`] = JSON.stringify({ ...copy, task, ...fields });
+        dispatchEvent(new Event("storage"));
+    }"""
+    page.evaluate(change, ["another", {}])
+    page.evaluate(change, [TASK, {"ended": "Rolled back."}])
+    expect(page.locator("#task")).to_have_value("")
+    give(page, synthetic_png(FILM))
+    expect(page.locator("#unreadable")).to_contain_text("Choose a task")
+    page.evaluate(change, [TASK, {"ended": ""}])
+    expect(page.locator("#task")).to_have_value(TASK)
+
+
 def test_a_new_release_replaces_the_kept_page(portal, wire, browser):
     wire.spoil = lambda data: re.sub(rb'"release": "\w{3}', b'"release": "old', data).replace(
         b"Opinions on", b"Verdicts on"
