@@ -47,6 +47,8 @@ document.addEventListener("submit", async (event) => {
   try {
     await send(form, submitter, bar);
   } catch (error) {
+    // An earlier "Saved." would seem to be about this form.
+    for (const notice of document.querySelectorAll("main > .notice.success")) notice.remove();
     const refusal = element("p", { className: "notice error refusal", role: "alert" }, error.message);
     (submitter?.closest(".bulk") ?? form).append(refusal);
     refusal.scrollIntoView({ block: "nearest" });
