@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from federation.data.records import ChoiceNeededError
+from federation.data.records import HEADER_WITHIN_LINES, ChoiceNeededError
 from federation.data.spelling import NO_FINDING, label_key, means_no_finding, squeezed
 from federation.errors import ConferraError
 
@@ -59,8 +59,15 @@ class Layout:
     #: Headings that someone chose, by role. An empty one says that no column has that role.
     chosen: Mapping[str, str] = field(default_factory=dict)
 
+    def lack(self, cells: Sequence[str]) -> str:
+        """Why a table cannot be read, given the row that is most like a header."""
+        if self._is_keyed(cells) and len(cells) > 1 and not self.findings and "label" not in self.chosen:
+            remedy = "Give that heading to the one" if self.in_folder else "Say which column it is"
+            return f"has no column headed 'label'. {remedy} that holds the labels."
+        return f"has no header in its first {HEADER_WITHIN_LINES} lines. It needs {self._needs}"
+
     @property
-    def needs(self) -> str:
+    def _needs(self) -> str:
         if self.in_folder:
             return "a line that names a file column and a label column, such as 'file,label,patient'."
         chosen = "".join(f" One must be headed {heading!r}." for heading in self.chosen.values() if heading)
@@ -71,8 +78,10 @@ class Layout:
 
     def is_header(self, cells: Sequence[str]) -> bool:
         labelled = self._candidates(cells, "label") or _mark_columns(cells, self.findings)
-        keyed = any(self._candidates(cells, key) for key in (("file",) if self.in_folder else KEYS))
-        return bool(labelled and keyed)
+        return bool(labelled) and self._is_keyed(cells)
+
+    def _is_keyed(self, cells: Sequence[str]) -> bool:
+        return any(self._candidates(cells, key) for key in (("file",) if self.in_folder else KEYS))
 
     def columns(self, cells: Sequence[str], where: str) -> Columns:
         """Of a row for which `is_header` holds."""

@@ -136,7 +136,9 @@ def _list_by_class_folder(folder: Path, names: Sequence[str], task: Task, boxes:
             return label_from_boxes(boxes, name, task)
         if slash:
             raise ConferraError(f"The class folder {class_folder!r} is not a label of this task.")
-        raise ConferraError(f"It is not in a class folder, and there is no {TABLE_NAME}.")
+        raise ConferraError(
+            f"It has no label yet. A class folder or a table, such as {TABLE_NAME}, gives one."
+        )
 
     entries, skipped = [], []
     for name in names:

@@ -25,6 +25,8 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 #: A line or row number, and the trimmed cells up to the last that is filled.
 Record = tuple[int, list[str]]
 IsHeader = Callable[[Sequence[str]], bool]
+#: The error for a file with no header, from its first rows.
+_NoHeader = Callable[..., "ChoiceNeededError"]
 
 
 class ChoiceNeededError(ConferraError):
@@ -46,17 +48,24 @@ class Records:
     hidden_rows: int = 0
 
     def place(self, line: int) -> str:
-        return f"{self.name} {'line' if self.sheet is None else 'row'} {line}"
+        where = f"{'line' if self.sheet is None else 'row'} {line}"
+        return f"{self.name} {where}" if PurePath(self.name).suffix else where.capitalize()
 
 
-def read_records(path: Path, name: str, is_header: IsHeader, needs: str, sheet: str | None = None) -> Records:
-    """`name` gives the format, and is what errors call the file. They say that a header `needs` this."""
+def read_records(
+    path: Path, name: str, is_header: IsHeader, lack: Callable[[Sequence[str]], str], sheet: str | None = None
+) -> Records:
+    """`name` gives the format, and is what errors call the file. `lack` says why a row is no header."""
+
+    def no_header(tops: Iterable[Sequence[str]], sheets: Sequence[str] = ()) -> ChoiceNeededError:
+        headings = _likeliest_header(tops)
+        return ChoiceNeededError(f"{name} {lack(headings)}", headings, sheets)
+
     suffix = (PurePath(name).suffix or path.suffix).casefold()
     if name.startswith(("~$", ".~lock.")):
         raise ConferraError(f"{name} is only the lock file of an open workbook. Give the workbook itself.")
     if suffix in _OTHER_SPREADSHEETS:
         raise ConferraError(f"{name} cannot be read. Save it as an Excel Workbook (.xlsx) or as CSV UTF-8.")
-    no_header = f"{name} has no header in its first {HEADER_WITHIN_LINES} lines. It needs {needs}"
     if suffix in _WORKBOOKS or (suffix != ".csv" and is_zipfile(path)):
         records = _from_workbook(path, name, is_header, no_header, sheet)
     else:
@@ -68,7 +77,9 @@ def read_records(path: Path, name: str, is_header: IsHeader, needs: str, sheet: 
     return records
 
 
-def _from_workbook(path: Path, name: str, is_header: IsHeader, no_header: str, title: str | None) -> Records:
+def _from_workbook(
+    path: Path, name: str, is_header: IsHeader, no_header: _NoHeader, title: str | None
+) -> Records:
     # openpyxl takes a quarter of a second to import.
     from federation.data.workbooks import read_sheets
 
@@ -81,7 +92,7 @@ def _from_workbook(path: Path, name: str, is_header: IsHeader, no_header: str, t
         tops_of_all = (
             cells for sheet in sheets for cells in islice(sheet.rows.values(), HEADER_WITHIN_LINES)
         )
-        raise ChoiceNeededError(no_header, _likeliest_header(tops_of_all), [sheet.title for sheet in sheets])
+        raise no_header(tops_of_all, [sheet.title for sheet in sheets])
     # A sheet that has only a header is a blank form.
     tables = [(sheet, first) for sheet, first in tables if max(sheet.rows) > first] or tables[:1]
     if len(tables) > 1:
@@ -99,7 +110,7 @@ def _from_workbook(path: Path, name: str, is_header: IsHeader, no_header: str, t
     return Records(name, first, header, below, sheet.title, sheet.hidden_rows)
 
 
-def _from_text(path: Path, name: str, is_header: IsHeader, no_header: str) -> Records:
+def _from_text(path: Path, name: str, is_header: IsHeader, no_header: _NoHeader) -> Records:
     lines = io.StringIO(read_text(path, name, MAX_TABLE_BYTES, "CSV UTF-8")).readlines()
     # Titles and `sep=;` lie above the header, and the separator is the one that makes it a header.
     splits = [
@@ -110,7 +121,7 @@ def _from_text(path: Path, name: str, is_header: IsHeader, no_header: str) -> Re
     for number, separator, cells in splits:
         if is_header(cells):
             return Records(name, number, *_split(_parsed(lines, number, separator, name), is_header))
-    raise ChoiceNeededError(no_header, _likeliest_header(cells for *_, cells in splits))
+    raise no_header(cells for *_, cells in splits)
 
 
 def _parsed(lines: Sequence[str], first_line: int, separator: str, name: str) -> Iterator[Record]:

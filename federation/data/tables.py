@@ -50,7 +50,7 @@ class Table:
 
 def read_table(path: Path, layout: Layout, name: str = "", sheet: str | None = None) -> Table:
     """Paths get forward slashes. `name` is for a file that is stored under another name than its own."""
-    records = read_records(path, name or path.name, layout.is_header, layout.needs, sheet)
+    records = read_records(path, name or path.name, layout.is_header, layout.lack, sheet)
     columns = layout.columns(records.header, records.place(records.header_line))
     if layout.findings and "label" in columns.roles:
         _refuse_spilt_findings(records, columns.roles["label"], layout.findings)

@@ -7,7 +7,7 @@ from typing import ClassVar
 from federation.data.splits import FOLDS
 from federation.data.tasks import TaskKind
 from federation.node.approvals import KnownRun
-from federation.node.archive import search
+from federation.node.archive import search, training
 from federation.node.archive.store import open_archive
 from federation.node.outflows import OUTFLOW_OF, Outflow, is_readable, phases_of
 from federation.node.state import NodeState, open_ledger
@@ -51,7 +51,7 @@ def describe(run: KnownRun) -> Description:
     facts = [
         ("Method", f"{plan.strategy} on {', '.join(plan.architectures)}. {plan.method.summary}"),
         ("Rounds", _rounds(plan)),
-        ("Images", _images(plan)),
+        ("Images", _images(run)),
         ("Masks", plan.why_unmasked or "Every update is masked."),
         ("Privacy noise", _noise(plan)),
     ]
@@ -89,8 +89,13 @@ def _rounds(plan: RunPlan) -> str:
     return f"{words}."
 
 
-def _images(plan: RunPlan) -> str:
-    counts = search.counts(open_archive(), plan.task)
+def _images(run: KnownRun) -> str:
+    archive, task = open_archive(), run.plan.task
+    if used := training.used_by(archive, task.name, run.run, NodeState.load().url):
+        return f"It has used {len(used):,} images."
+    if not run.active:
+        return "It used none."
+    counts = search.counts(archive, task)
     return (
         f"{counts.training:,} images of {counts.patients:,} patients are ready now. "
         "The run takes those that are ready when it begins here."

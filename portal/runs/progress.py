@@ -67,6 +67,11 @@ class RunProgress:
         return [member.hospital for member in self.members if member.state == UNDECIDED]
 
     @property
+    def can_spare_undecided(self) -> bool:
+        others = sum(member.state in ("done", "working", "waiting", "offline") for member in self.members)
+        return self.phase is not None and others >= self.phase.least_answers
+
+    @property
     def awaited(self) -> list[Hospital]:
         return [member.hospital for member in self.members if member.is_awaited]
 

@@ -37,7 +37,8 @@ class Tally:
         parts = (
             (self.passed, "passed"),
             (self.quarantined, "quarantined"),
-            (self.duplicate + self.unchanged, "already in the archive"),
+            (self.duplicate, "already in the archive"),
+            (self.unchanged, "read before"),
             (self.refused, "unreadable"),
             (self.withdrawn, "of withdrawn patients"),
         )

@@ -95,7 +95,7 @@ def record_use(archive: Archive, task: str, run: int, hub: str, samples: Sequenc
     with archive.transaction():
         if _withdrawn_among(archive, images):
             raise RefusalError(Problem.IMAGES_CHANGED, "A patient was withdrawn during the run.")
-        if not images <= (known := _used(archive, task, run, hub)):
+        if not images <= (known := used_by(archive, task, run, hub)):
             archive.db.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET images = excluded.images",
                 [task, hub, run, time.time(), np.array(sorted(images | known), _IMAGE_NUMBER).tobytes()],
@@ -104,10 +104,10 @@ def record_use(archive: Archive, task: str, run: int, hub: str, samples: Sequenc
 
 def lost_images(archive: Archive, task: str, run: int, hub: str) -> bool:
     """Whether an image that the run has used has been withdrawn."""
-    return bool(_withdrawn_among(archive, _used(archive, task, run, hub)))
+    return bool(_withdrawn_among(archive, used_by(archive, task, run, hub)))
 
 
-def _used(archive: Archive, task: str, run: int, hub: str) -> set[int]:
+def used_by(archive: Archive, task: str, run: int, hub: str) -> set[int]:
     query = "SELECT images FROM runs WHERE task = ? AND hub = ? AND number = ?"
     row = archive.db.execute(query, [task, hub, run]).fetchone()
     return set(np.frombuffer(row[0], _IMAGE_NUMBER).tolist()) if row else set()

@@ -37,6 +37,8 @@ def import_zip(
         raise ConferraError(f"{path} cannot be opened: {error.strerror}.") from error
     with file:
         zipped, found = open_zip(file, LIMITS)
+        if "[Content_Types].xml" in zipped.namelist():
+            raise ConferraError("This is an Office file, not a zip of images. Give it as a label table.")
         members, one_at_a_time = _by_name(found, task), threading.Lock()
 
         def file_of(member_name: str) -> File:

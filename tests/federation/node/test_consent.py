@@ -9,13 +9,18 @@ from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.node import approvals, counts, membership, sent
 from federation.node.approvals import Standing
+from federation.node.archive import training
+from federation.node.archive.store import open_archive
+from federation.node.description import describe
 from federation.node.link import heartbeat_of
 from federation.node.outflows import OUTFLOW_OF, is_readable
 from federation.node.state import NodeState
 from federation.plan import RunPlan
 from federation.privacy.ledger import Ledger
+from federation.progress import no_progress
 from federation.protocol import ActiveRun, Policy
 from federation.strategies.catalogue import PHASES
+from tests.archived import png, write
 
 TASK = built_in_task("xray-pneumonia")
 MASKED = ActiveRun(run=7, started=datetime(2027, 1, 1, tzinfo=UTC), plan=RunPlan(task=TASK))
@@ -61,6 +66,15 @@ def test_an_approval_holds_for_one_hub_run_and_plan(state):
     approvals.note(state, [UNMASKED.model_copy(update={"plan": longer})], lambda plan: {})
     with pytest.raises(ConferraError, match="no longer the one that was shown"):
         approvals.decide(key, True, "operator")
+
+
+def test_a_run_that_has_begun_is_described_by_the_images_that_it_used(state, tmp_path_factory):
+    films = write(tmp_path_factory.mktemp("films"), {f"normal/{seed}": png(seed) for seed in range(3)})
+    samples = training.training_set(open_archive(), TASK, films, no_progress).samples
+    approvals.note(state, [MASKED], lambda plan: {})
+    assert "3 images of 3 patients are ready" in describe(approvals.find(7)).text()
+    training.record_use(open_archive(), TASK.name, 7, state.url, samples[:2])
+    assert "It has used 2 images." in describe(approvals.find(7)).text()
 
 
 def test_changes_made_at_once_are_all_kept():

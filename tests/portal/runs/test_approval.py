@@ -32,12 +32,19 @@ def test_a_run_waits_past_its_deadline_for_an_operator(undecided, api, nodes, pa
     assert api.get(f"/api/v1/hospitals/{hospital}/").json()["node"]["waiting_for_approval"] == [run.id]
     for path in ("/dashboard/", f"/runs/{run.id}/", f"/hospitals/{hospital}/"):
         assert f"conferra-node approve {run.id}" in pages.get(path).text
+    assert "goes on without the undecided" in pages.get(f"/runs/{run.id}/").text
 
     tell(nodes[3])
     advance_runs()
     assert run.open_phase().seconds_left > run.deadline_seconds - 60
     work_off(nodes, until=("census", "offer"))
     assert run.open_phase().assignments.count() == 4
+
+
+def test_a_run_that_needs_the_undecided_does_not_promise_to_go_on(start, nodes, pages_as, admin):
+    start(**EDGE, quorum=4)
+    tell(nodes[3], undecided_runs=[run := Run.objects.get().id])
+    assert "It needs 4 hospitals." in pages_as(admin).get(f"/runs/{run}/").text
 
 
 def test_it_goes_on_without_an_operator_who_never_decides(undecided, api, nodes):

@@ -179,3 +179,12 @@ def test_findings_add_up_from_a_workbook_whose_columns_are_chosen(node):
     choices = {"columns": {"accession": "ref", "label": "Dx"}, "mapping": {"ptx": "pneumothorax"}}
     label_from_table(node.archive, node.task, path, write=True, **choices)
     assert label_text(node.images()[0].label, node.task) == "mass|pneumothorax"
+
+
+def test_an_upload_is_told_which_column_is_lacking_and_which_line_is_wrong(archive, tmp_path):
+    task = built_in_task("xray-pneumonia")
+    (path := tmp_path / "upload").write_text("Reports\nFile name,Result,MRN\na.png,normal,7\n")
+    with pytest.raises(ChoiceNeededError, match="no column headed 'label'"):
+        label_from_table(archive, task, path, name="The table")
+    report = label_from_table(archive, task, path, name="The table", columns={"label": "Result"})
+    assert [row.name for row in report.unmatched] == ["Line 3"]

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from federation.data.acquisition import View
 from federation.data.tasks import built_in_task
@@ -206,6 +207,12 @@ def test_a_zip_leaves_no_table_behind_and_writes_nowhere_else(archive, node_home
     assert not list(tmp_path.rglob("x.txt"))
 
 
+def test_a_workbook_is_not_taken_for_a_zip_of_images(archive, tmp_path):
+    Workbook().save(tmp_path / "reports.xlsx")
+    with pytest.raises(ConferraError, match="Office file"):
+        zips.import_zip(archive, XRAY, tmp_path / "reports.xlsx")
+
+
 def test_a_name_that_is_not_unicode_is_imported(begin_run):
     assert (
         len(begin_run({os.fsdecode(b"normal/\xe9.png"): png(0), os.fsdecode(b"\xe8/x"): b"x"}).samples) == 1
@@ -231,7 +238,7 @@ def test_a_killed_import_carries_on_with_nothing_lost_or_doubled(archive, node_h
     assert search.count(archive, XRAY) < images
     assert "Import it again" in sources.sources_of(archive, XRAY.name)[0].error
 
-    assert "already in the archive" in finished(node_home, *command, program=NODE).stdout
+    assert "read before" in finished(node_home, *command, program=NODE).stdout
     names = {image.name for image in search.find(archive, XRAY, limit=-1)}
     assert (
         len(names) == search.count(archive, XRAY) == len(list(node_home.glob("archive/copies/*/*"))) == images
