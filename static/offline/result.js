@@ -26,7 +26,8 @@ export class Result {
 
   show(shown) {
     const { image, opinion, copy } = (this.shown = shown);
-    showVerdict({ ...copy, status: opinion.status, statement: opinion.words, urgency: urgencyOf(opinion, copy), regions: [], unread: 0 });
+    const caveats = copy.caveats.filter((caveat) => caveat !== opinion.words);
+    showVerdict({ ...copy, caveats, status: opinion.status, statement: opinion.words, urgency: urgencyOf(opinion, copy), regions: [], unread: 0 });
     say(byId("model"), copy.model);
     byId("room").hidden = byId("clear").hidden = false;
     byId("explaining").hidden = !opinion.maps;

@@ -20,7 +20,6 @@ def check_request() -> Response | None:
         abort(Response("The console does not answer to this name. Start it with --url.\n", 421))
     if request.endpoint == "static":
         return None
-    console().uploads.expire()
     is_change = request.method not in ("GET", "HEAD")
     # SameSite cookies do not tell a host's ports apart, and the login form has no token yet.
     if is_change and urlsplit(request.headers.get("Origin", request.host_url)).netloc != request.host:

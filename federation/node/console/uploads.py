@@ -11,7 +11,7 @@ from federation.errors import ConferraError
 from federation.home import home, remove
 
 PIECE_BYTES = 4 * 2**20
-UNUSED_SECONDS = 3600
+UNUSED_SECONDS, SWEEP_SECONDS = 3600, 60
 _SPARE_BYTES = 2**28
 
 
@@ -39,6 +39,7 @@ class Uploads:
         path.touch(mode=0o600)
         with self._lock:
             self._uploads[token] = _Upload(path, size)
+        threading.Thread(target=self._expire, args=[token], name="upload", daemon=True).start()
         return token
 
     def add(self, token: str, offset: int, piece: bytes) -> None:
@@ -66,11 +67,11 @@ class Uploads:
             if upload := self._uploads.pop(token, None):
                 discard(upload.path)
 
-    def expire(self) -> None:
-        with self._lock:
-            for token, upload in list(self._uploads.items()):
-                if time.monotonic() - upload.last_used > UNUSED_SECONDS:
-                    discard(self._uploads.pop(token).path)
+    def _expire(self, token: str) -> None:
+        """Not left to the next request, which may be weeks away."""
+        while (upload := self._uploads.get(token)) and time.monotonic() - upload.last_used < UNUSED_SECONDS:
+            time.sleep(SWEEP_SECONDS)
+        self.drop(token)
 
     def _find(self, token: str) -> _Upload:
         with self._lock:

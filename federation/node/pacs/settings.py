@@ -105,7 +105,7 @@ def add_inbox(title: str, task: str, purpose: Purpose) -> None:
     inbox = Inbox(task=task, purpose=purpose)
     with _changing() as settings:
         if inbox.purpose is Purpose.OPINION and settings.answers_to is None:
-            raise ConferraError("First say where answers go: conferra-node pacs answer-to TITLE HOST PORT")
+            raise ConferraError("First set where opinions go. On the command line, that is `pacs answer-to`.")
         # Senders would go on calling it, and images meant for an opinion could end up in training.
         if settings.inboxes.setdefault(title, inbox) != inbox:
             raise ConferraError(f"{title} is in use for something else. Remove it first.")

@@ -14,4 +14,7 @@ def progress(number: int) -> ResponseReturnValue:
     if request.method == "POST":
         job.should_stop = True
         return go_to(request.path)
+    if (job.kind, job.state) == ("preview", "done"):
+        # Its rows name patients, so it is shown only while the table is kept.
+        console().uploads.path(job.result["token"])
     return page("job", job=job, task=served(job.task))

@@ -50,8 +50,14 @@ def add(name: str) -> str:
 @pages.post("/add/folder")
 def folder(name: str) -> ResponseReturnValue:
     task, path = served(name), typed_path("folder")
+    if path.is_file():
+        if is_ticked("watch"):
+            raise ConferraError(f"Only a folder can be watched, and {path} is a file.")
+        return start_job(
+            "Reading a zip", name, "import", partial(zips.import_zip, open_archive(), task, path)
+        )
     if not path.is_dir():
-        raise ConferraError(f"The node finds no folder {path}.")
+        raise ConferraError(f"The node finds no folder or zip at {path}.")
     if is_ticked("watch"):
         membership.add_task(name, path)
     work = folders.sync if is_ticked("watch") else folders.import_folder

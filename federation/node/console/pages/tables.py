@@ -52,8 +52,8 @@ def apply(name: str, number: int) -> ResponseReturnValue:
     if not (job and (job.task, job.kind, job.state) == (name, "preview", "done")):
         abort(404, "The console no longer remembers that preview. Send the table again.")
     choices = {key: job.result[key] for key in _choices()}
-    path = console().uploads.take(job.result["token"])
-    write = partial(label_from_table, open_archive(), served(name), path, write=True, **choices)
+    task, path = served(name), console().uploads.take(job.result["token"])
+    write = partial(label_from_table, open_archive(), task, path, write=True, **choices)
     return start_job("Applying a label table", name, "table", lambda progress: write(progress=progress), path)
 
 

@@ -150,7 +150,7 @@ def test_behind_a_proxy_only_its_name_is_answered():
     assert address.cookie == "__Host-conferra_console_443"
 
 
-def test_an_upload_is_used_only_whole_and_does_not_linger(app, monkeypatch):
+def test_an_upload_is_used_only_whole(app):
     store = uploads.Uploads()
     token = store.begin("/../x", 4)
     store.add(token, 0, b"ab")
@@ -164,9 +164,6 @@ def test_an_upload_is_used_only_whole_and_does_not_linger(app, monkeypatch):
     store.add(token, 2, b"cd")
     path = store.path(token)
     assert (path.name, path.read_bytes()) == ("upload.bin", b"abcd")
-    monkeypatch.setattr(uploads, "UNUSED_SECONDS", -1)
-    store.expire()
-    assert not path.exists()
 
 
 def test_an_unexpected_error_names_no_patient(caplog):

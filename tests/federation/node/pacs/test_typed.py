@@ -37,7 +37,7 @@ def test_the_receiver_is_off_until_it_has_a_title_and_a_sender():
     [
         (settings.add_inbox, ("A" * 17, "chest", "archive"), "not an AE title"),
         (settings.add_inbox, ("A", "knee", "archive"), "does not serve"),
-        (settings.add_inbox, ("A", "chest", "opinion"), "where answers go"),
+        (settings.add_inbox, ("A", "chest", "opinion"), "where opinions go"),
         (settings.allow_sender, ("A\\B", "127.0.0.1"), "not an AE title"),
         (settings.allow_sender, ("A", "pacs.example.org"), "not an IP address"),
         (settings.answer_to, ("A", "pacs:104", 104), "not a host name"),
