@@ -19,7 +19,7 @@ def furnish(node, task, share):
             archive.write(image, f"normal/synthetic-{number}.png")
     _printed(node, "import", "--task", task, export)
     with closing(sqlite3.connect(node / "archive" / "archive.sqlite3", isolation_level=None)) as database:
-        database.execute("UPDATE sources SET place = '/srv/export.zip'")
+        database.execute("UPDATE sources SET place = '/srv/export.zip', name = '/srv/export.zip'")
     _printed(node, "label", "1", "pneumonia")
     _printed(node, "reject", "2")
     _printed(node, "withdraw", "--yes", images(node, task)[2][3])
