@@ -35,7 +35,11 @@ def admin(demo, tmp_path_factory):
             state.folders[task.name] = folder / home.name
             state.permissions[task.name] = Permissions(unmasked=True)
             state.save(home)
-    demo.process.wait_until(lambda: api.get("hospitals/").text.count(FINDINGS.name) == len(homes))
+
+    def served():
+        return [each["node"]["tasks"] for each in api.get("hospitals/").json()["results"]]
+
+    demo.process.wait_until(lambda: all(FINDINGS.name in tasks for tasks in served()))
     return api
 
 
