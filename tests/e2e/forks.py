@@ -14,9 +14,9 @@ from pathlib import Path
 
 
 class Forker:
-    def __init__(self, under=()):
+    def __init__(self, under=(), module="tests.e2e.forker"):
         self.process = subprocess.Popen(
-            [*under, sys.executable, "-m", "tests.e2e.forker"],
+            [*under, sys.executable, "-m", module],
             cwd=Path(__file__).parents[2],
             env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.PIPE,

@@ -1,0 +1,1 @@
+"""Conferra side by side with other federated learning frameworks."""
