@@ -10,7 +10,7 @@ from federation.messages import Layout, Message, Tensors, layout_of
 from federation.plan import RunPlan
 from federation.privacy.fixed_point import Codec
 from federation.privacy.identity import KEY_BYTES, Peer
-from federation.privacy.masking import is_genuine, offer_bytes
+from federation.privacy.masking import addressed_to, is_genuine, offer_bytes
 from federation.privacy.roll_call import REMEMBERED_RELEASES
 from federation.rounds import check_update
 from federation.strategies.base import Question
@@ -39,7 +39,7 @@ class Call(Message):
     release: int
     #: The total of the roll call that settles that release.
     counted: Tensor | None = None
-    #: When masking, a row for each peer who is asked.
+    #: When masking, a row for each peer who is asked. A node needs only what `offers_for` leaves of them.
     offers: Tensor | None = None
 
     @property
@@ -49,6 +49,13 @@ class Call(Message):
     @property
     def offers_by_peer(self) -> dict[int, Tensor]:
         return {} if self.offers is None else dict(zip(self.asked, self.offers, strict=True))
+
+    def position_of(self, hospital: int) -> int:
+        return [peer.hospital for peer in self.peers].index(hospital)
+
+    def offers_for(self, hospital: int) -> Tensor | None:
+        """All the offers grow with the square of the hospitals; this part only with their number."""
+        return None if self.offers is None else addressed_to(self.offers, self.position_of(hospital))
 
     def stamp(self, hospital: int) -> Tensor:
         return torch.tensor([hospital, self.session, list(Stage).index(self.stage)])
@@ -91,7 +98,7 @@ def check_answer(call: Call, layout: Layout, hospital: int, answer: Tensors) -> 
         ours = answer[STAMP][0].item() == hospital
         raise ConferraError("It was made for an earlier exchange." if ours else "It is another hospital's.")
     check_update(answer, layout | layout_of({STAMP: stamp}))
-    position = [peer.hospital for peer in call.peers].index(hospital)
+    position = call.position_of(hospital)
     if call.stage is Stage.OFFER and not is_genuine(
         answer["keys"], call.session, position, call.peers[position]
     ):

@@ -122,7 +122,8 @@ class Simulation:
         return {hospital: partial(self.answer, exchange, hospital) for hospital in exchange.call.hospitals}
 
     def answer(self, exchange: Exchange, hospital: int) -> Tensors:
-        call, tensors = exchange.call, exchange.step.backbone
+        call = exchange.call.model_copy(update={"offers": exchange.call.offers_for(hospital)})
+        tensors = exchange.step.backbone
 
         def backbone() -> GlobalBackbone:
             if self._loaded is None or self._loaded[0] is not tensors:

@@ -9,6 +9,7 @@ a ring (as in Bell et al. 2020), so a node's work grows with the logarithm of th
 Peers are known by their position in the session.
 """
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
@@ -31,7 +32,9 @@ from federation.protocol import Problem, RefusalError
 
 #: A box holds a share of the sender's mask key, a share of its own mask, and its blind.
 _BOX_BYTES = 3 * KEY_BYTES + SEAL_BYTES
-_HEAD_BYTES = KEY_BYTES + SIGNATURE_BYTES
+#: A mask key and the digest of all the boxes, so that a peer can check the signature with its own box alone.
+_SIGNED_BYTES = KEY_BYTES + hashlib.sha256().digest_size
+_HEAD_BYTES = _SIGNED_BYTES + SIGNATURE_BYTES
 
 #: A key, and whether its stream is added (1) or subtracted (-1).
 Mask = tuple[bytes, int]
@@ -44,6 +47,14 @@ def threshold(peers: int) -> int:
 
 def offer_bytes(peers: int) -> int:
     return _HEAD_BYTES + peers * _BOX_BYTES
+
+
+def addressed_to(offers: Tensor, position: int) -> Tensor:
+    """Each offer's head, and the one box that this peer can open. An offer so narrowed stays as it is."""
+    if offers.shape[-1] == offer_bytes(1):
+        return offers
+    box = offers[..., offer_bytes(position) : offer_bytes(position + 1)]
+    return torch.cat([offers[..., :_HEAD_BYTES], box], dim=-1)
 
 
 def neighbours(ring: Sequence[int], position: int) -> set[int]:
@@ -93,27 +104,28 @@ class Session(Entry):
         public, count = public_key(self.mask_key), len(self.peers)
         shares = (shamir.split(secret, count, threshold(count)) for secret in (self.mask_key, self.own_mask))
         context = _context(self.id, self.position, public)
-        boxes = [
+        boxes = b"".join(
             identity.seal(peer.keys, key_share + mask_share + self.blind, context)
             for peer, key_share, mask_share in zip(self.peers, *shares, strict=True)
-        ]
-        return _as_tensor(public + identity.sign(context + b"".join(boxes)) + b"".join(boxes))
+        )
+        digest = hashlib.sha256(boxes).digest()
+        return _as_tensor(public + digest + identity.sign(context + digest) + boxes)
 
     def masks(self, identity: Identity, offers: Mapping[int, Tensor]) -> list[Mask]:
         if len(offers) < threshold(len(self.peers)) or self.position not in offers:
             raise RefusalError(Problem.UNSAFE, "Too few hospitals made an offer.")
-        near, start = neighbours(sorted(offers), self.position), _HEAD_BYTES + self.position * _BOX_BYTES
+        near = neighbours(sorted(offers), self.position)
         masks = [(self.own_mask, 1)]
         self.boxes = {}
         for sender, tensor in offers.items():
-            offer, peer = tensor.numpy().tobytes(), self.peers[sender]
+            offer, peer = addressed_to(tensor, self.position).numpy().tobytes(), self.peers[sender]
             public, context = offer[:KEY_BYTES], _context(self.id, sender, offer[:KEY_BYTES])
             try:
-                self.boxes[sender] = identity.unseal(peer.keys, offer[start : start + _BOX_BYTES], context)
+                self.boxes[sender] = identity.unseal(peer.keys, offer[_HEAD_BYTES:], context)
             except InvalidTag:
                 raise RefusalError(Problem.UNSAFE, f"The offer of {peer.name!r} is not genuine.") from None
             if sender in near:
-                if not is_genuine(tensor, self.id, sender, peer):
+                if not _is_signed(offer, self.id, sender, peer):
                     raise RefusalError(Problem.UNSAFE, f"The mask key of {peer.name!r} is not signed by it.")
                 masks.append(_pair_mask(self.mask_key, public, self.position, sender))
         return masks
@@ -139,9 +151,15 @@ def _context(session: int, sender: int, public: bytes) -> bytes:
 
 
 def is_genuine(offer: Tensor, session: int, sender: int, peer: Peer) -> bool:
+    """Of a whole offer, as the hub receives it."""
     data = offer.numpy().tobytes()
-    signed = _context(session, sender, data[:KEY_BYTES]) + data[_HEAD_BYTES:]
-    return peer.keys.signed(signed, data[KEY_BYTES:_HEAD_BYTES])
+    is_whole = hashlib.sha256(data[_HEAD_BYTES:]).digest() == data[KEY_BYTES:_SIGNED_BYTES]
+    return is_whole and _is_signed(data, session, sender, peer)
+
+
+def _is_signed(offer: bytes, session: int, sender: int, peer: Peer) -> bool:
+    signed = _context(session, sender, offer[:KEY_BYTES]) + offer[KEY_BYTES:_SIGNED_BYTES]
+    return peer.keys.signed(signed, offer[_SIGNED_BYTES:_HEAD_BYTES])
 
 
 def remaining_masks(

@@ -50,7 +50,9 @@ def test_the_total_is_the_survivors_plain_sum_whoever_drops_out_when(count, data
     total = torch.zeros(codec.size, dtype=torch.uint8)
     for n in survivors:
         clear = codec.encode(update(n))
-        codec.mask(masked := clear.clone(), sessions[n].masks(identities[n], offers))
+        own = {sender: masking.addressed_to(offer, n) for sender, offer in offers.items()}
+        assert {len(offer) for offer in own.values()} == {252}
+        codec.mask(masked := clear.clone(), sessions[n].masks(identities[n], own))
         assert (masked == clear).float().mean() < 0.02
         codec.add(total, masked)
     if not masking.hold_together(offered, survivors):
@@ -100,6 +102,19 @@ def test_an_offer_that_the_hub_swapped_is_refused():
     offers[1][:32] = offers[2][:32]
     with pytest.raises(RefusalError, match="not genuine"):
         sessions[0].masks(identities[0], offers)
+
+
+def test_the_hub_notices_any_changed_byte_of_an_offer_and_a_peer_any_of_its_part():
+    identities, sessions, offers = meet(3)
+    sender = sessions[1].peers[1]
+    assert masking.is_genuine(offers[1], 1, 1, sender)
+    for at in range(0, len(offers[1]), 7):
+        changed = offers[1].clone()
+        changed[at] ^= 1
+        assert not masking.is_genuine(changed, 1, 1, sender)
+        if not (own := masking.addressed_to(changed, 2)).equal(masking.addressed_to(offers[1], 2)):
+            with pytest.raises(RefusalError, match=r"not genuine|not signed"):
+                sessions[2].masks(identities[2], offers | {1: own})
 
 
 def test_any_threshold_of_shares_gives_the_key_and_fewer_do_not():
