@@ -10,6 +10,7 @@ from federation.data.tasks import TaskKind
 from federation.home import home, write_whole
 from federation.methods import ArchitectureName, StrategyName
 from portal.environment import oidc_provider, whole_number
+from portal.stores.options import bucket_options
 
 PORTAL_HOME = home("portal")
 
@@ -103,6 +104,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 # Uploads in flight hold patients' names, so they stay out of the shared temporary folder.
 FILE_UPLOAD_TEMP_DIR = str(home("portal", "incoming"))
+#: Holds the shared files in place of the home.
+BUCKET = bucket_options()
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [

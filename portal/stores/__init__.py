@@ -1,0 +1,1 @@
+"""The places that `portal.storage` can keep files in."""
