@@ -16,7 +16,7 @@ from federation.models.bundle import Bundle, load_bundle
 from federation.models.clinical import with_variables
 from federation.models.descriptors.catalogue import describe
 from federation.models.gate import distances
-from federation.models.inputs import DESCRIBED, DescribedNetwork, clinical_inputs, deep_width
+from federation.models.inputs import DESCRIBED, DescribedNetwork, clinical_inputs, inputs_of
 from federation.models.network import Network, as_batch
 from federation.models.opinion import Opinion, Status
 from federation.models.preprocessing import prepare
@@ -70,10 +70,14 @@ class Model:
         source, kind = distances(features[None], self.gate_spread, self.backbone.architecture)[0].tolist()
         if not self.card.gate.knows_kind(kind):
             return Opinion(status=Status.DECLINED, reason=objections.wrong_kind(self.task))
-        inputs = self._inputs(features, picture, values or {})
+
+        def descriptors() -> Tensor:
+            return torch.from_numpy(describe(self.plan.reads, picture))[None]
+
+        inputs = inputs_of(self.plan, self.backbone, lambda: features[None], descriptors, [values or {}])
         unfamiliar = not self.card.gate.knows_source(source)
         opinions = [
-            opinion_of(card, head.logits(inputs[None])[0].double().softmax(0), unfamiliar)
+            opinion_of(card, head.logits(inputs)[0].double().softmax(0), unfamiliar)
             for card, head in zip(self.card.findings.values() or [self.card], self.heads, strict=True)
         ]
         if self.card.findings:
@@ -92,12 +96,6 @@ class Model:
         if self.plan.uses_variables:
             return Network(self.backbone, self.heads[position].given(reading.clinical)).to(self.device), label
         return self.networks[position], label
-
-    def _inputs(self, features: Tensor, picture: np.ndarray, values: Values) -> Tensor:
-        if self.plan.reads in DESCRIBED:
-            return torch.from_numpy(describe(self.plan.reads, picture))
-        deep = self.backbone.head_inputs(features) if deep_width(self.plan) else features[:0]
-        return torch.cat([deep, clinical_inputs(self.plan, [values])[0]])
 
     def declined_on_sight(self, scan: Scan, picture: np.ndarray, synthetic: bool) -> str | None:
         return (

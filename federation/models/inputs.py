@@ -1,13 +1,13 @@
 """What a head reads: deep features or a descriptor of the picture, then any clinical variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from federation.data.variables import Values, encode, encoded_width
 from federation.methods import Reads
-from federation.models.architectures import ARCHITECTURES
+from federation.models.architectures import ARCHITECTURES, Backbone
 from federation.models.descriptors.catalogue import describe, width
 from federation.models.network import Head
 from federation.plan import RunPlan
@@ -27,6 +27,19 @@ def clinical_inputs(plan: RunPlan, values: Sequence[Values]) -> Tensor:
     variables = plan.task.variables if plan.uses_variables else ()
     rows = [encode(variables, each) for each in values]
     return torch.tensor(rows, dtype=torch.float32).view(len(values), encoded_width(variables))
+
+
+def inputs_of(
+    plan: RunPlan,
+    backbone: Backbone,
+    features: Callable[[], Tensor],
+    descriptors: Callable[[], Tensor],
+    values: Sequence[Values],
+) -> Tensor:
+    """A row for each image, in training and in an opinion. Only what the head reads is asked for."""
+    deep = [backbone.head_inputs(features())] if deep_width(plan) else []
+    described = [descriptors()] if descriptor_width(plan) else []
+    return torch.cat([*deep, *described, clinical_inputs(plan, values)], dim=1)
 
 
 class DescribedNetwork(nn.Module):

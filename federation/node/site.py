@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,13 +11,16 @@ from federation.messages import Tensors
 from federation.methods import ArchitectureName
 from federation.models.architectures import Backbone, best_device
 from federation.models.descriptors.catalogue import describe
-from federation.models.inputs import DESCRIBED, clinical_inputs, deep_width, descriptor_width
+from federation.models.extraction import Extractor
+from federation.models.inputs import DESCRIBED, descriptor_width, inputs_of
 from federation.models.network import as_batch
 from federation.node.cache import Cache
 from federation.node.keep import Keep
 from federation.node.samples import Sample
 from federation.plan import INPUT_SIZE, RunPlan
 from federation.progress import Progress
+
+_PICTURES_A_WRITE = 4
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,9 @@ class Site:
 
     def inputs(self, samples: Sequence[Sample]) -> Tensor:
         """What the head reads."""
-        is_deep = deep_width(self.plan) > 0
-        head_inputs = self.backbone.module.head_inputs
-        deep = head_inputs(self.features(samples)) if is_deep else torch.empty(len(samples), 0)
-        clinical = clinical_inputs(self.plan, [sample.values for sample in samples])
-        return torch.cat([deep, self.descriptors(samples), clinical], dim=1)
+        features, descriptors = partial(self.features, samples), partial(self.descriptors, samples)
+        values = [sample.values for sample in samples]
+        return inputs_of(self.plan, self.backbone.module, features, descriptors, values)
 
     def descriptors(self, samples: Sequence[Sample]) -> Tensor:
         """No columns, unless the head reads a descriptor."""
@@ -90,13 +92,16 @@ class Site:
         return described
 
     def _compute(self, samples: Sequence[Sample]) -> None:
-        # Small batches stay in a processor's cache; a GPU wants large ones.
-        size = 64 if best_device().type == "cuda" else 4
+        if not samples:
+            return
+        # Built anew each time, in 50 ms, so that no second copy of the weights outlives the job.
+        extractor = Extractor(self.backbone.module)
+        samples = list({sample.picture: sample for sample in samples}.values())
+        size = max(extractor.batch_size, _PICTURES_A_WRITE)
         for start in range(0, len(samples), size):
             self.progress("Computing features", start, len(samples))
             batch = samples[start : start + size]
-            with torch.no_grad():
-                features = self.backbone.module(self.images(batch)).features().cpu()
+            features = extractor(self.images(batch))
             pictures = [sample.picture for sample in batch]
             self.backbone.known.update(zip(pictures, features, strict=True))
             if self.backbone.cache_key:
