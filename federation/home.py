@@ -21,6 +21,7 @@ PARTIAL = ".partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # SQLite reports a quota, or no room for its log's index, as an I/O error.
 _SQLITE_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+_POSTGRESQL_NO_ROOM = "53100"
 
 
 def home(*parts: str) -> Path:
@@ -80,5 +81,6 @@ def is_disk_full(error: BaseException | None) -> bool:
     return error is not None and (
         getattr(error, "errno", None) in _NO_ROOM
         or getattr(error, "sqlite_errorcode", None) in _SQLITE_NO_ROOM
+        or getattr(error, "sqlstate", None) == _POSTGRESQL_NO_ROOM
         or is_disk_full(error.__cause__)
     )

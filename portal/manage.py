@@ -11,6 +11,7 @@ USAGE = """usage: conferra COMMAND [--help]
 
   demo         try everything on this machine, with four hospitals
   serve        run the portal
+  worker       do the jobs of a portal on many machines
   simulate     train in one process and test the result
   compare      train several strategies on one split, and write a report
   predict      give opinions on image files

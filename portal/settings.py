@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from typing import Any
 from urllib.parse import urlsplit
 
 from federation.addresses import checked_address
@@ -9,15 +10,18 @@ from federation.assets import STATIC_FOLDER, TEMPLATES_FOLDER
 from federation.data.tasks import TaskKind
 from federation.home import home, write_whole
 from federation.methods import ArchitectureName, StrategyName
-from portal.environment import oidc_provider, whole_number
+from portal.environment import cluster, oidc_provider, whole_number
 from portal.stores.options import bucket_options
 
 PORTAL_HOME = home("portal")
 
+#: None on one machine, which has SQLite and threads in place of PostgreSQL, Redis and Celery.
+CLUSTER: Any = cluster()
+
 _secret_file = PORTAL_HOME / "secret-key"
-if not _secret_file.exists():
+if not (CLUSTER or _secret_file.exists()):
     write_whole(_secret_file, secrets.token_urlsafe(64).encode())
-SECRET_KEY = _secret_file.read_text()
+SECRET_KEY = CLUSTER.secret_key if CLUSTER else _secret_file.read_text()
 DEBUG = False
 
 #: The address that people and nodes use. Empty when the portal serves this machine only.
@@ -102,6 +106,12 @@ DATABASES = {
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+if CLUSTER:
+    from portal.cluster import configuration
+
+    DATABASES["default"] = configuration.database(CLUSTER)
+    CHANNEL_LAYERS["cluster"] = configuration.channel_layer(CLUSTER)
+    MIDDLEWARE.insert(0, "portal.cluster.middleware.ReleaseConnection")
 # Uploads in flight hold patients' names, so they stay out of the shared temporary folder.
 FILE_UPLOAD_TEMP_DIR = str(home("portal", "incoming"))
 #: Holds the shared files in place of the home.
@@ -170,5 +180,11 @@ LOGGING = {
         "stderr": {"class": "logging.StreamHandler", "formatter": "full" if _logs_values else "discreet"}
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "timm": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "timm": {"level": "ERROR"},
+        # These repeat, at every try, that a server is away. The portal says so once.
+        "celery.worker.consumer": {"level": "CRITICAL"},
+        "psycopg.pool": {"level": "ERROR"},
+    },
 }

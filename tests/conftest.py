@@ -71,6 +71,17 @@ def shared_data():
     return folder
 
 
+@pytest.fixture(scope="module")
+def services():
+    """An empty PostgreSQL and Redis of the module's own."""
+    from tests.services import Services, are_installed
+
+    if not are_installed():
+        pytest.skip("PostgreSQL or Redis is not installed")
+    with Services() as started:
+        yield started
+
+
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
     """`made_once(name, make)` is a path that `make(path)` has filled, in whichever worker asked first."""

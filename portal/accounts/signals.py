@@ -12,7 +12,8 @@ from portal.accounts import sessions
 from portal.accounts.models import User
 from portal.audit.log import record
 from portal.audit.models import Action
-from portal.web.sockets import nudge, session_group, user_group
+from portal.web.nudges import nudge
+from portal.web.sockets import session_group, user_group
 
 
 @receiver(user_logged_in)

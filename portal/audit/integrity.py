@@ -5,14 +5,25 @@ from django.db import connection
 from federation.errors import ConferraError
 from portal.audit.models import NO_DIGEST, Entry
 
+_REFUSAL = "The audit log is append-only."
+_POSTGRESQL_TRIGGER = f"""
+CREATE OR REPLACE FUNCTION audit_refuses() RETURNS trigger LANGUAGE plpgsql
+AS $$ BEGIN RAISE integrity_constraint_violation USING MESSAGE = '{_REFUSAL}'; END $$;
+CREATE OR REPLACE TRIGGER audit_forbids_changes BEFORE UPDATE OR DELETE OR TRUNCATE ON {Entry._meta.db_table}
+EXECUTE FUNCTION audit_refuses()
+"""
+
 
 def forbid_changes() -> None:
     """Run at every start, since a migration that rebuilds a table drops its triggers."""
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute(_POSTGRESQL_TRIGGER)
+            return
         for verb in ("update", "delete"):
             cursor.execute(
                 f"CREATE TRIGGER IF NOT EXISTS audit_forbids_{verb} BEFORE {verb} ON {Entry._meta.db_table} "
-                "BEGIN SELECT RAISE(ABORT, 'The audit log is append-only.'); END"
+                f"BEGIN SELECT RAISE(ABORT, '{_REFUSAL}'); END"
             )
 
 

@@ -32,6 +32,8 @@ def record(
         "subject": subject if isinstance(subject, str) else f"{subject._meta.verbose_name} {subject.pk}",
         "detail": detail,
     }
+    # PostgreSQL would store another text than the one that is hashed.
+    fields = {name: text.replace("\0", "\ufffd") for name, text in fields.items()}
     recent = Entry.objects.filter(time__gt=timezone.now() - REPEAT_AFTER, **fields)
     if action in REPEATED_ACTIONS and recent.exists():
         return

@@ -1,6 +1,7 @@
 from portal.accounts.models import Role, User
 from portal.cases.models import Case
-from portal.web.sockets import PageConsumer, nudge
+from portal.web.nudges import nudge
+from portal.web.sockets import PageConsumer
 
 
 def announce(case: Case) -> None:

@@ -30,8 +30,9 @@ def delete_case(case: Case) -> None:
 
 def empty_journal() -> None:
     """SQLite overwrites deleted rows in the database file, but its log keeps copies until it is cut."""
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def sweep() -> bool:

@@ -6,38 +6,61 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
 from django.conf import settings
-from django.core.management import call_command
 from django.db import connection
-from django.db.migrations.recorder import MigrationRecorder
 
 from federation.errors import ConferraError
 from federation.home import remove, sole_use
-from portal.audit.integrity import forbid_changes
-from portal.console.database import refuse_newer
+from portal.console.database import bring_up_to_date
 from portal.hospitals.models import Node
-from portal.web.sockets import nudge
-from portal.workers import start_workers
+from portal.outages import outages
+from portal.web.nudges import nudge
+from portal.workers import Worker, start_workers
 
 
 @contextmanager
-def prepared_portal() -> Iterator[None]:
-    """Holds the home for this process alone, with its database up to date."""
-    with sole_use(settings.PORTAL_HOME, "portal"):
-        refuse_newer(MigrationRecorder(connection).applied_migrations())
-        call_command("migrate", verbosity=0, skip_checks=True)
-        forbid_changes()
+def prepared_portal(*, serves: bool = True) -> Iterator[None]:
+    """Holds this process's place in the portal, with the database up to date."""
+    _allow_many_sockets()
+    with _beside_others(serves) if settings.CLUSTER else _alone():
         # Warnings can quote values too, so they go through the log's formatter.
         logging.captureWarnings(True)
         # Django spools request bodies to the default temporary folder.
         tempfile.tempdir = settings.FILE_UPLOAD_TEMP_DIR
+        yield
+
+
+def _allow_many_sockets() -> None:
+    """The usual limit of 1,024 open files is that of some 250 nodes."""
+    with suppress(ImportError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    with sole_use(settings.PORTAL_HOME, "portal"):
+        bring_up_to_date()
         for interrupted in Path(settings.FILE_UPLOAD_TEMP_DIR).iterdir():
             remove(interrupted)
         Node.objects.update(hung_up=True)
+        yield
+
+
+@contextmanager
+def _beside_others(serves: bool) -> Iterator[None]:
+    from portal.cluster import presence, scratch
+
+    bring_up_to_date()
+    connection.close()
+    presence.join(serves=serves)
+    Worker(scratch.remove_abandoned, idle_seconds=600, everywhere=True)
+    with scratch.own_incoming():
         yield
 
 
@@ -76,7 +99,7 @@ def serving(
     server = uvicorn.Server(config)
 
     async def serve() -> None:
-        nudge.loop = asyncio.get_running_loop()
+        nudge.attach()
         await server.serve([listener])
 
     def run() -> None:
@@ -85,7 +108,8 @@ def serving(
 
     thread = threading.Thread(target=run, name="web", daemon=True)
     thread.start()
-    start_workers()
+    outages.note_start()
+    start_workers(all_jobs=not settings.CLUSTER)
     try:
         yield thread
     finally:

@@ -11,7 +11,7 @@ from federation.errors import ConferraError
 from federation.protocol import Enrolment, Heartbeat
 from portal.accounts.secrets import bearer_fingerprint, fingerprint
 from portal.hospitals.models import Hospital, Node
-from portal.web.sockets import nudge
+from portal.web.nudges import nudge
 
 JOIN_CODE_LIFE = timedelta(hours=24)
 #: The sockets of admins' and operators' live pages.

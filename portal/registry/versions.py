@@ -13,7 +13,7 @@ from federation.models.inference import Model
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry.models import ModelVersion, Task
 from portal.web.errors import ConflictError
-from portal.web.sockets import nudge
+from portal.web.nudges import nudge
 
 MOST_LOADED = 8
 _load = lru_cache(maxsize=MOST_LOADED)(Model.load)

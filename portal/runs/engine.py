@@ -24,7 +24,7 @@ from portal.outages import outages
 from portal.registry import versions
 from portal.runs import approval, steps
 from portal.runs.models import Assignment, Phase, Run
-from portal.web.sockets import nudge
+from portal.web.nudges import nudge
 from portal.workers import Worker
 
 logger = logging.getLogger(__name__)

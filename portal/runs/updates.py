@@ -17,7 +17,7 @@ from portal.runs import engine, steps
 from portal.runs.models import Assignment, Run
 from portal.web.errors import ConflictError
 from portal.web.files import CHUNK_BYTES
-from portal.web.sockets import nudge
+from portal.web.nudges import nudge
 
 #: Room for the names and shapes at the head of a safetensors file.
 HEADER_BYTES = 2**20

@@ -1,11 +1,21 @@
-"""Counting requests and failed logins. The counts live in the serving process."""
+"""Counting requests and failed logins. The counts live in the serving process, or in Redis."""
 
 import ipaddress
 
-from limits.storage import MemoryStorage
+from django.conf import settings
+from limits.storage import MemoryStorage, Storage
 from limits.strategies import FixedWindowRateLimiter
 
-limiter = FixedWindowRateLimiter(MemoryStorage())
+
+def _storage() -> Storage:
+    if not settings.CLUSTER:
+        return MemoryStorage()
+    from portal.cluster.counts import SharedCounts
+
+    return SharedCounts()
+
+
+limiter = FixedWindowRateLimiter(_storage())
 
 
 def network_of(address: str) -> str:

@@ -7,9 +7,7 @@ from typing import Any
 from channels.db import database_sync_to_async
 from channels.exceptions import ChannelFull
 from channels.generic.websocket import AsyncWebsocketConsumer
-from channels.layers import get_channel_layer
 from django.conf import settings
-from django.db import transaction
 
 from portal.accounts.models import User
 from portal.accounts.secrets import fingerprint
@@ -17,25 +15,6 @@ from portal.accounts.sessions import user_of_session
 
 #: A login that expires sends no signal, so each socket looks this often.
 RECHECK_SECONDS = 15
-
-
-class Nudger:
-    """Lets any thread reach the channel layer, which lives on the server's event loop."""
-
-    loop: asyncio.AbstractEventLoop | None = None
-
-    def __call__(self, group: str) -> None:
-        """Tell a group's sockets, once the current transaction has committed."""
-        transaction.on_commit(lambda: self._send(group))
-
-    def _send(self, group: str) -> None:
-        if self.loop is not None and self.loop.is_running():
-            asyncio.run_coroutine_threadsafe(
-                get_channel_layer().group_send(group, {"type": "changed"}), self.loop
-            )
-
-
-nudge = Nudger()
 
 
 def session_group(session_key: str) -> str:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from asgiref.testing import ApplicationCommunicator
 
 from portal.asgi import application
-from portal.web.sockets import nudge
+from portal.web.nudges import nudge
 
 
 def cookie_of(browser):

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand
+from django.db import connection, transaction
 
 from federation.addresses import is_loopback
 from federation.errors import ConferraError
@@ -35,8 +36,10 @@ class Command(BaseCommand):
         with until_stopped(), prepared_portal():
             listener = listen(host, port)
             with serving(listener, cert, key) as server:
-                if not User.objects.filter(role=Role.ADMIN).exists():
-                    _set_up_admin()
+                with transaction.atomic():
+                    if not User.objects.filter(role=Role.ADMIN).exists():
+                        _set_up_admin()
+                connection.close()
                 local = f"{'https' if cert else 'http'}://{host}:{listener.getsockname()[1]}"
                 print(f"Conferra is at {settings.PUBLIC_URL or local}", flush=True)
                 server.join()
