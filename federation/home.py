@@ -51,13 +51,17 @@ def sole_use(folder: Path, program: str) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file of mode 600 that appears whole or not at all."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Write a file of mode 600 that appears whole or not at all.
+
+    One that no later process will read need not be `durable`, which is to outlast a power cut.
+    """
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=PARTIAL, delete=False) as file:
         try:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
             file.close()
             Path(file.name).replace(path)
         finally:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import safetensors.torch
 import torch
@@ -11,11 +12,29 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 
 from federation.errors import ConferraError
+from federation.home import replacing
 
 Tensors = dict[str, torch.Tensor]
 Layout = dict[str, tuple[torch.Size, torch.dtype]]
 
+#: Small enough to stay in the processor's cache between hashing and writing.
+PIECE_BYTES = 2**18
+
 _PLAIN_FIELDS = "__fields__"
+#: In the order in which safetensors stores them.
+_TYPES = {
+    torch.int64: "I64",
+    torch.float64: "F64",
+    torch.float32: "F32",
+    torch.int32: "I32",
+    torch.bfloat16: "BF16",
+    torch.float16: "F16",
+    torch.uint16: "U16",
+    torch.int16: "I16",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+    torch.bool: "BOOL",
+}
 
 
 class Message(BaseModel):
@@ -65,20 +84,53 @@ def _take_tensors(fields: dict[str, Any], prefix: str, found: Tensors) -> dict[s
 
 
 def encode(tensors: Tensors) -> bytes:
-    # Copied, because safetensors refuses views that share memory.
-    packed = torch.contiguous_format
-    return safetensors.torch.save(
-        {name: tensor.detach().to("cpu", copy=True, memory_format=packed) for name, tensor in tensors.items()}
-    )
+    return b"".join(_pieces(tensors))
+
+
+def write_tensors(path: Path, tensors: Tensors) -> str:
+    """Gives the file's digest."""
+    with replacing(path) as file:
+        return copy_hashed(_pieces(tensors), file)
+
+
+def copy_hashed(pieces: Iterable[bytes | memoryview], file: IO[bytes]) -> str:
+    hasher = hashlib.sha256()
+    for piece in pieces:
+        hasher.update(piece)
+        file.write(piece)
+    return hasher.hexdigest()
+
+
+def _pieces(tensors: Tensors) -> Iterator[bytes | memoryview]:
+    """The very bytes that safetensors writes. It would copy each tensor three times, and hide a full disk."""
+    order = list(_TYPES)
+    names = sorted(tensors, key=lambda name: (order.index(tensors[name].dtype), name))
+    header, end = {}, 0
+    for name in names:
+        tensor = tensors[name]
+        span = [end, end := end + tensor.nbytes]
+        header[name] = {"dtype": _TYPES[tensor.dtype], "shape": tensor.shape, "data_offsets": span}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % 8)
+    yield len(text).to_bytes(8, "little") + text
+    for name in names:
+        if tensors[name].numel():
+            flat = tensors[name].detach().cpu().contiguous().as_strided([tensors[name].numel()], [1])
+            data = flat.view(torch.uint8).numpy().data
+            yield from (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))
+
+
+def packed(**parts: Tensors) -> Tensors:
+    """Several messages for one file."""
+    return {f"{part}:{name}": tensor for part, each in parts.items() for name, tensor in each.items()}
 
 
 def pack(**parts: Tensors) -> bytes:
-    """Several messages in one file."""
-    return encode({f"{part}:{name}": tensor for part, each in parts.items() for name, tensor in each.items()})
+    return encode(packed(**parts))
 
 
-def part_of(packed: Tensors, part: str) -> Tensors:
-    return {name.partition(":")[2]: tensor for name, tensor in packed.items() if name.startswith(f"{part}:")}
+def part_of(parts: Tensors, part: str) -> Tensors:
+    return {name.partition(":")[2]: tensor for name, tensor in parts.items() if name.startswith(f"{part}:")}
 
 
 def read_tensors(file: Path) -> Tensors:

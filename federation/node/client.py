@@ -4,6 +4,7 @@ import hashlib
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,10 +16,11 @@ from federation.data.tasks import Task
 from federation.errors import ConferraError
 from federation.home import home, replacing
 from federation.methods import ArchitectureName
-from federation.node.sent import SentLog
+from federation.node.sent import Contents, SentLog
 from federation.node.state import NodeState
 from federation.protocol import Agenda, Digest, Enrolment, Failure, Heartbeat, Problem, Work
 
+_PIECE_BYTES = 2**19
 _VERSION_NAME: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")])
 
 
@@ -67,9 +69,9 @@ class Hub:
     def agenda(self) -> Agenda:
         return Agenda.model_validate(self._call("GET", "work"))
 
-    def download(self, work: Work, part: str, digest: str, target: Path) -> None:
+    def download(self, work: Work, part: str, digest: str, target: Path, *, durable: bool = False) -> None:
         with self._open("GET", f"assignments/{work.assignment}/{part}") as response:
-            _save(response, target, digest)
+            _save(response, target, digest, durable=durable)
 
     def pretrained_backbone(self, name: ArchitectureName) -> Path:
         """The file that runs use too, named by its digest. The hub is asked only the first time."""
@@ -95,13 +97,16 @@ class Hub:
         with self._open("GET", f"tasks/{task}/live/{target.name}") as response:
             _save(response, target)
 
-    def send_update(self, work: Work, update: Path, figures: str) -> None:
+    def send_update(self, work: Work, update: Path, contents: Contents) -> None:
+        self.log.update(work, contents, size := update.stat().st_size)
+        headers = {
+            "Content-Length": str(size),
+            protocol.DIGEST_HEADER: contents.digest,
+            protocol.FIGURES_HEADER: contents.figures,
+        }
         with update.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-            file.seek(0)
-            self.log.update(work, update, digest, figures)
-            headers = {protocol.DIGEST_HEADER: digest, protocol.FIGURES_HEADER: figures}
-            self._call("PUT", f"assignments/{work.assignment}/update", content=file, headers=headers)
+            pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+            self._call("PUT", f"assignments/{work.assignment}/update", content=pieces, headers=headers)
 
     def report_failure(self, work: Work, problem: Problem) -> None:
         self.log.failure(work, problem)
@@ -140,9 +145,9 @@ class Hub:
             raise WorkRefusedError(detail) if status in (400, 404, 409, 413) else HubUnreachableError(detail)
 
 
-def _save(response: httpx.Response, target: Path, digest: str | None = None) -> None:
+def _save(response: httpx.Response, target: Path, digest: str | None = None, *, durable: bool = True) -> None:
     hasher = hashlib.sha256()
-    with replacing(target) as file:
+    with replacing(target, durable=durable) as file:
         for chunk in response.iter_bytes():
             hasher.update(chunk)
             file.write(chunk)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from federation.home import home, is_disk_full, remove, write_whole
-from federation.messages import Tensors, encode, read_tensors
+from federation.messages import Tensors, read_tensors, write_tensors
 from federation.methods import ArchitectureName
 from federation.node import approvals, definitions
 from federation.node.approvals import Standing
@@ -154,9 +154,9 @@ class WorkLoop:
 
     def _do(self, work: Work, state: NodeState, standing: Standing) -> None:
         update = self._outbox / f"{work.assignment}.update"
-        figures, begun = update.with_suffix(".figures"), self._begin(work, state)
+        beside, begun = Contents.file_beside(update), self._begin(work, state)
         # A retry, even after a restart, sends the stored bytes and never a second computation.
-        if not (update.exists() and Contents.file_beside(update).exists()):
+        if not (update.exists() and beside.exists()):
             try:
                 self._compute(work, state, standing, begun, update)
             except Exception as error:
@@ -169,7 +169,7 @@ class WorkLoop:
             raise _withdrawn()
         _check_consent_holds(work, NodeState.load(), standing)
         self._link.report("Sending the update")
-        self._hub.send_update(work, update, figures.read_text())
+        self._hub.send_update(work, update, Contents.model_validate_json(beside.read_bytes()))
         logger.info(
             "Run %s, round %s: sent %s (%s bytes).",
             work.run,
@@ -214,10 +214,13 @@ class WorkLoop:
             witness,
         )
         tensors, figures = self._participant.answer(call, question, here)
-        contents = Contents(stage=call.stage, tensors=unmasked or _shapes(tensors))
-        write_whole(file.with_suffix(".figures"), figures.model_dump_json().encode() if figures else b"")
+        contents = Contents(
+            stage=call.stage,
+            tensors=unmasked or _shapes(tensors),
+            digest=write_tensors(file, tensors),
+            figures=figures.model_dump_json() if figures else "",
+        )
         write_whole(Contents.file_beside(file), contents.model_dump_json().encode())
-        write_whole(file, encode(tensors))
 
     def _begin(self, work: Work, state: NodeState) -> _Begun:
         if (key := approvals.key_of(state, work)) not in self._begun:
@@ -239,11 +242,12 @@ class WorkLoop:
         if (work.run, digest) not in self._backbones:
             folder = home("node", "backbones", "pretrained" if is_pretrained else "latest")
             file = folder / digest
-            if not file.exists():
+            # Only pretrained weights are worth making durable, so only they are trusted when found.
+            if not (is_pretrained and file.exists()):
                 for earlier in [] if is_pretrained else folder.iterdir():
                     earlier.unlink()
                 self._link.report("Downloading the model")
-                self._hub.download(work, f"backbones/{digest}", digest, file)
+                self._hub.download(work, f"backbones/{digest}", digest, file, durable=is_pretrained)
             self._backbones[work.run, digest] = GlobalBackbone.of(
                 work.plan, name, read_tensors(file), digest if is_pretrained else None
             )

@@ -35,6 +35,9 @@ class Contents(BaseModel):
     stage: str
     #: Under a mask, those of the update that it hides.
     tensors: Shapes
+    digest: str
+    #: The hospital's own, as JSON, if it may disclose them.
+    figures: str = ""
 
     @staticmethod
     def file_beside(update: Path) -> Path:
@@ -91,17 +94,16 @@ class SentLog:
     def failure(self, work: Work, problem: Problem) -> None:
         self._write(Kind.FAILURE, str(problem), **_about(work))
 
-    def update(self, work: Work, file: Path, digest: str, figures: str) -> None:
-        contents = Contents.model_validate_json(Contents.file_beside(file).read_bytes())
+    def update(self, work: Work, contents: Contents, size: int) -> None:
         summary, masked = _STAGES[contents.stage]
         self._write(
             Kind.UPDATE,
             summary,
             masked=masked,
-            bytes=file.stat().st_size,
-            digest=digest,
+            bytes=size,
+            digest=contents.digest,
             tensors=contents.tensors,
-            details={"figures": json.loads(figures)} if figures else {},
+            details={"figures": json.loads(contents.figures)} if contents.figures else {},
             **_about(work),
         )
 

@@ -17,6 +17,7 @@ from portal.hospitals import nodes
 from portal.hospitals.models import Node
 from portal.registry.models import Task
 from portal.web.errors import ConflictError
+from portal.web.handler import refusal
 
 View = Callable[..., HttpResponseBase]
 
@@ -30,33 +31,35 @@ def node_endpoint(method: str, *, enrolled: bool = True) -> Callable[[View], Vie
         @wraps(view)
         def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             if (version := request.headers.get(VERSION_HEADER, "none")) != VERSION:
-                return _refusal(
+                return refusal(
                     426,
                     f"The hub speaks protocol {VERSION} and this node speaks {version[:10]}. "
                     "Install the same release of Conferra on both.",
                 )
             if enrolled:
-                arguments["node"] = nodes.node_of(request.headers.get("Authorization", ""))
+                arguments["node"] = _node_of(request)
                 if arguments["node"] is None:
-                    return _refusal(
+                    return refusal(
                         401, "This node's credential was revoked. Ask your admin for a new join code."
                     )
             try:
                 return view(request, **arguments)
             except Http404 as error:
-                return _refusal(404, str(error))
+                return refusal(404, str(error))
             except ValidationError:
-                return _refusal(400, "The message is malformed.")
+                return refusal(400, "The message is malformed.")
             except ConferraError as error:
-                return _refusal(409 if isinstance(error, ConflictError) else 400, str(error))
+                return refusal(409 if isinstance(error, ConflictError) else 400, str(error))
 
         return checked
 
     return decorate
 
 
-def _refusal(status: int, detail: str) -> JsonResponse:
-    return JsonResponse({"detail": detail}, status=status)
+def _node_of(request: HttpRequest) -> Node | None:
+    """The server's guard has usually looked it up."""
+    found: Node | None = getattr(request, "scope", {}).get("node")
+    return found or nodes.node_of(request.headers.get("Authorization", ""))
 
 
 @node_endpoint("POST", enrolled=False)

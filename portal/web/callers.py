@@ -1,4 +1,4 @@
-"""Who sent a request, from its headers alone. Views check again; this only sets the limits."""
+"""Who sent a request, from its headers alone. This sets the limits; views check an account again."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +9,7 @@ from django.http import parse_cookie
 from portal.accounts.authentication import token_of
 from portal.accounts.models import Role
 from portal.accounts.sessions import user_of_session
+from portal.hospitals.models import Node
 from portal.hospitals.nodes import node_of
 from portal.web.rates import network_of
 
@@ -19,13 +20,14 @@ class Caller:
     #: What their requests are counted under.
     key: str
     is_clinician: bool = False
+    node: Node | None = None
 
 
 def identify(path: str, headers: dict[str, str], address: str) -> Caller:
     authorization = headers.get("authorization", "")
     if path.startswith("/node/"):
         if authorization and (node := node_of(authorization)):
-            return Caller("node", str(node.hospital_id))
+            return Caller("node", str(node.hospital_id), node=node)
     else:
         token = token_of(authorization) if authorization else None
         session_key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)

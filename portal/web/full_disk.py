@@ -7,10 +7,11 @@ from django.http import HttpRequest, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
 from portal.outages import DISK_FULL, outages
+from portal.web.handler import refusal, refuse
 
 
 def _answer() -> JsonResponse:
-    response = JsonResponse({"detail": DISK_FULL}, status=507)
+    response = refusal(507, DISK_FULL)
     # Spares the log a line for every retry.
     response._has_been_logged = True  # type: ignore[attr-defined]
     return response
@@ -34,6 +35,4 @@ class OutsideViews:
             if not outages.note_if_disk_full(error):
                 raise
             if scope["type"] == "http":
-                answer, headers = _answer(), [(b"content-type", b"application/json")]
-                await send({"type": "http.response.start", "status": answer.status_code, "headers": headers})
-                await send({"type": "http.response.body", "body": answer.content})
+                await refuse(send, _answer())

@@ -3,7 +3,6 @@
 import math
 import re
 import time
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,6 +15,7 @@ from limits import RateLimitItemPerMinute
 from federation.addresses import is_loopback
 from federation.imaging.limits import MAX_FILE_BYTES
 from portal.web.callers import Caller, identify
+from portal.web.handler import UPDATE_PATH, refusal, refuse
 from portal.web.rates import limiter
 
 MEGABYTE = 2**20
@@ -24,18 +24,10 @@ LARGE_BODY_BYTES = 2048 * MEGABYTE
 
 _ONE_FILE = re.compile(r"/api/v1/cases/(preview/|[^/]+/(structured-report|secondary-capture)/)?")
 _BATCH = re.compile(r"/api/v1/cases/batch/")
-_UPDATE = re.compile(r"/node/assignments/[^/]+/update")
 _SLICES = re.compile(r"/api/v1/cases/(batch|[^/]+/images/[^/]+/pixels)/")
 
 # Not on the one thread that sockets share, where a heartbeat may be waiting for the write lock.
 _identify = database_sync_to_async(identify, thread_sensitive=False)
-
-
-@dataclass(frozen=True)
-class Refusal:
-    status: int
-    detail: str
-    retry_after_seconds: int | None = None
 
 
 class Guard:
@@ -43,31 +35,28 @@ class Guard:
         self.application = application
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        refusal = await _refusal(scope)
-        if refusal is None:
+        answer = await _check(scope)
+        if answer is None:
             await self.application(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         else:
-            headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
-            if refusal.retry_after_seconds:
-                headers.append((b"retry-after", str(refusal.retry_after_seconds).encode()))
-            body = JsonResponse({"detail": refusal.detail}).content
-            await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
+            await refuse(send, answer)
 
 
-async def _refusal(scope: Any) -> Refusal | None:
+async def _check(scope: Any) -> JsonResponse | None:
+    """Leaves the calling node in the scope, for its view."""
     path, address = scope["path"], scope["client"][0]
     if scope["scheme"] not in ("https", "wss") and not is_loopback(address):
-        return Refusal(403, "Plain HTTP is refused except on the portal's own machine. Use HTTPS.")
+        return refusal(403, "Plain HTTP is refused except on the portal's own machine. Use HTTPS.")
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     if "transfer-encoding" in headers:
-        return Refusal(411, "Send a Content-Length.")
+        return refusal(411, "Send a Content-Length.")
     size = int(headers.get("content-length", 0))
     if path in _static_files() and not size:
         return None
     caller = await _identify(path, headers, address)
+    scope["node"] = caller.node
     return _over_rate(caller, path) or _over_size(caller, path, headers.get("content-type", ""), size)
 
 
@@ -78,30 +67,32 @@ def _static_files() -> set[str]:
     return {settings.STATIC_URL + file.relative_to(root).as_posix() for file in root.rglob("*.*")}
 
 
-def _over_rate(caller: Caller, path: str) -> Refusal | None:
+def _over_rate(caller: Caller, path: str) -> JsonResponse | None:
     kind = "slices" if caller.is_clinician and _SLICES.fullmatch(path) else caller.kind
     rate = RateLimitItemPerMinute(settings.REQUESTS_PER_MINUTE[kind], namespace=kind)
     if limiter.hit(rate, caller.key):
         return None
     wait = max(1, math.ceil(limiter.get_window_stats(rate, caller.key).reset_time - time.time()))
-    return Refusal(429, f"Too many requests: the limit is {rate.amount:,} a minute. Wait {wait} s.", wait)
+    answer = refusal(429, f"Too many requests: the limit is {rate.amount:,} a minute. Wait {wait} s.")
+    answer["Retry-After"] = wait
+    return answer
 
 
-def _over_size(caller: Caller, path: str, content_type: str, size: int) -> Refusal | None:
+def _over_size(caller: Caller, path: str, content_type: str, size: int) -> JsonResponse | None:
     if size <= ORDINARY_BODY_BYTES:
         return None
     limit = _body_limit(path, content_type)
     if size > limit:
-        return Refusal(413, f"The request is too large: the limit is {limit // MEGABYTE} MB.")
+        return refusal(413, f"The request is too large: the limit is {limit // MEGABYTE} MB.")
     if caller.kind == "stranger":
-        return Refusal(401, "The login or credential is missing, has ended or was revoked.")
+        return refusal(401, "The login or credential is missing, has ended or was revoked.")
     if caller.kind == "account" and not caller.is_clinician:
-        return Refusal(403, "Only clinicians upload images.")
+        return refusal(403, "Only clinicians upload images.")
     return None
 
 
 def _body_limit(path: str, content_type: str) -> int:
-    if _UPDATE.fullmatch(path):
+    if UPDATE_PATH.fullmatch(path):
         return LARGE_BODY_BYTES
     # Files in a form go to disk. Any other body would be parsed in memory.
     if content_type.lower().startswith("multipart/form-data"):
