@@ -84,13 +84,20 @@ def _take_tensors(fields: dict[str, Any], prefix: str, found: Tensors) -> dict[s
 
 
 def encode(tensors: Tensors) -> bytes:
-    return b"".join(_pieces(tensors))
+    return b"".join(pieces_of(tensors))
 
 
 def write_tensors(path: Path, tensors: Tensors) -> str:
     """Gives the file's digest."""
     with replacing(path) as file:
-        return copy_hashed(_pieces(tensors), file)
+        return copy_hashed(pieces_of(tensors), file)
+
+
+def digest_of_tensors(tensors: Tensors) -> str:
+    hasher = hashlib.sha256()
+    for piece in pieces_of(tensors):
+        hasher.update(piece)
+    return hasher.hexdigest()
 
 
 def copy_hashed(pieces: Iterable[bytes | memoryview], file: IO[bytes]) -> str:
@@ -101,7 +108,7 @@ def copy_hashed(pieces: Iterable[bytes | memoryview], file: IO[bytes]) -> str:
     return hasher.hexdigest()
 
 
-def _pieces(tensors: Tensors) -> Iterator[bytes | memoryview]:
+def pieces_of(tensors: Tensors) -> Iterator[bytes | memoryview]:
     """The very bytes that safetensors writes. It would copy each tensor three times, and hide a full disk."""
     order = list(_TYPES)
     names = sorted(tensors, key=lambda name: (order.index(tensors[name].dtype), name))
@@ -125,10 +132,6 @@ def packed(**parts: Tensors) -> Tensors:
     return {f"{part}:{name}": tensor for part, each in parts.items() for name, tensor in each.items()}
 
 
-def pack(**parts: Tensors) -> bytes:
-    return encode(packed(**parts))
-
-
 def part_of(parts: Tensors, part: str) -> Tensors:
     return {name.partition(":")[2]: tensor for name, tensor in parts.items() if name.startswith(f"{part}:")}
 
@@ -139,6 +142,10 @@ def read_tensors(file: Path) -> Tensors:
         return safetensors.torch.load_file(file)
     except (SafetensorError, KeyError) as error:
         raise ConferraError("The data is not a safetensors file.") from error
+
+
+def decode(data: bytes) -> Tensors:
+    return safetensors.torch.load(data)
 
 
 def layout_of(tensors: Tensors) -> Layout:

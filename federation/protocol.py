@@ -18,6 +18,8 @@ DIGEST_HEADER = "Conferra-Digest"
 FIGURES_HEADER = "Conferra-Figures"
 
 HEARTBEAT_SECONDS = 5
+#: A request of up to this size comes with the work, which spares a transfer.
+INLINE_BYTES = 2**16
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 MOST_TASKS = 200
@@ -100,12 +102,17 @@ class ActiveRun(_Strict):
 
 
 class Work(ActiveRun):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     assignment: UUID
     round: int
     phase: str
     #: The node finishes this work if it has begun, but does not begin.
     paused: bool
     request: Digest
+    inline: bytes | None = Field(default=None, repr=False)
+    #: When masking, what each peer has offered to this node, in rows of one length.
+    offers: bytes = Field(default=b"", repr=False)
     backbone: Digest
     #: The pretrained weights of the plan's architectures.
     pretrained: dict[ArchitectureName, Digest]

@@ -1,6 +1,5 @@
 """The hub, as a node calls it."""
 
-import hashlib
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,11 +14,13 @@ from federation import protocol
 from federation.data.tasks import Task
 from federation.errors import ConferraError
 from federation.home import home, replacing
+from federation.messages import Tensors, copy_hashed, decode, digest_of, read_tensors
 from federation.methods import ArchitectureName
 from federation.node.sent import Contents, SentLog
 from federation.node.state import NodeState
 from federation.protocol import Agenda, Digest, Enrolment, Failure, Heartbeat, Problem, Work
 
+_DAMAGED = "A download was damaged on the way."
 _PIECE_BYTES = 2**19
 _VERSION_NAME: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")])
 
@@ -68,6 +69,14 @@ class Hub:
 
     def agenda(self) -> Agenda:
         return Agenda.model_validate(self._call("GET", "work"))
+
+    def request(self, work: Work, scratch: Path) -> Tensors:
+        if work.inline is None:
+            self.download(work, "request", work.request, scratch)
+            return read_tensors(scratch)
+        if digest_of(work.inline) != work.request:
+            raise HubUnreachableError(_DAMAGED)
+        return decode(work.inline)
 
     def download(self, work: Work, part: str, digest: str, target: Path, *, durable: bool = False) -> None:
         with self._open("GET", f"assignments/{work.assignment}/{part}") as response:
@@ -146,13 +155,9 @@ class Hub:
 
 
 def _save(response: httpx.Response, target: Path, digest: str | None = None, *, durable: bool = True) -> None:
-    hasher = hashlib.sha256()
     with replacing(target, durable=durable) as file:
-        for chunk in response.iter_bytes():
-            hasher.update(chunk)
-            file.write(chunk)
-        if digest not in (None, hasher.hexdigest()):
-            raise HubUnreachableError("A download was damaged on the way.")
+        if copy_hashed(response.iter_bytes(), file) != digest and digest is not None:
+            raise HubUnreachableError(_DAMAGED)
 
 
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import UUID
 
 import torch
 
@@ -60,6 +61,7 @@ class WorkLoop:
         self._begun: dict[str, _Begun] = {}
         self._announced: set[str] = set()
         self._backbones: dict[tuple[int, str], GlobalBackbone] = {}
+        self._awaited: set[UUID] = set()
         self._tasks_due = 0.0
         self._outbox = home("node", "outbox")
 
@@ -106,7 +108,7 @@ class WorkLoop:
         if active.keys() - self._announced:
             # An admin who changes a protocol is likely to start a run next.
             self._tasks_due = 0.0
-        self._announced = set(active)
+        self._announced, self._awaited = set(active), {work.assignment for work in agenda.work}
         self._begun = {key: begun for key, begun in self._begun.items() if key in active}
         numbers = {run.run for run in active.values()}
         self._backbones = {key: held for key, held in self._backbones.items() if key[0] in numbers}
@@ -120,15 +122,20 @@ class WorkLoop:
         self._empty_outbox(keep={str(work.assignment) for work in awaited})
         for work in awaited:
             if not work.paused and (standing := approvals.standing_of(state, work)) is not Standing.WAITING:
-                self._attempt(work, state, standing)
+                # The next phase brings a nudge, so only other work is a reason to ask at once.
+                if self._attempt(work, state, standing) and self._awaited == {work.assignment}:
+                    self._empty_outbox()
+                    return False
                 return True
         return False
 
-    def _attempt(self, work: Work, state: NodeState, standing: Standing) -> None:
+    def _attempt(self, work: Work, state: NodeState, standing: Standing) -> bool:
+        """Whether the hub has accepted an update."""
         self._link.note(work.run)
         try:
             _check_wanted(work, state, standing)
             self._do(work, state, standing)
+            return True
         except _ConsentEndedError as error:
             logger.info("Run %s: %s", work.run, error)
         except (HubUnreachableError, ShutOutError):
@@ -146,6 +153,7 @@ class WorkLoop:
             logger.exception("Run %s, %s failed.", work.run, work.phase)
             out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
             self._hub.report_failure(work, Problem.OUT_OF_MEMORY if out_of_memory else Problem.INTERNAL)
+        return False
 
     def _empty_outbox(self, keep: Collection[str] = ()) -> None:
         for stored in self._outbox.iterdir():
@@ -195,9 +203,7 @@ class WorkLoop:
             begun.images.record_use(samples)
             unmasked.update(_shapes(update))
 
-        request_file = file.with_suffix(".request")
-        self._hub.download(work, "request", work.request, request_file)
-        call, question = read_request(request_file, work.phase)
+        call, question = read_request(self._hub.request(work, file.with_suffix(".request")), work)
         progress(PHASES[work.phase].activity, 0, 1)
         permissions = state.permissions_for(task)
         if standing is Standing.APPROVED:

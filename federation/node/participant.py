@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
+
+import torch
 
 from federation.calls import SEALED, STAMP, Call, Stage, codec_for, offer_of
 from federation.errors import ConferraError
 from federation.evaluation.disclosed import own_figures
 from federation.evaluation.figures import Figures
-from federation.messages import Message, Tensors, digest_of, layout_of, part_of, read_tensors
+from federation.messages import Message, Tensors, digest_of, layout_of, part_of
 from federation.methods import ArchitectureName
 from federation.node.cache import Cache
 from federation.node.keep import Keep
@@ -24,7 +25,7 @@ from federation.privacy.masking import Session
 from federation.privacy.pins import PinChecker
 from federation.privacy.roll_call import Blinds, Releases, RollCall
 from federation.progress import Progress
-from federation.protocol import Permissions, Problem, RefusalError
+from federation.protocol import Permissions, Problem, RefusalError, Work
 from federation.rounds import check_update
 from federation.strategies.base import Question, Request
 from federation.strategies.catalogue import PHASES
@@ -62,10 +63,12 @@ class Masked(Entry):
     hospitals: frozenset[int] | None
 
 
-def read_request(file: Path, phase: str) -> tuple[Call, Question | None]:
-    packed = read_tensors(file)
-    call = Call.from_tensors(part_of(packed, "call"))
-    return call, PHASES[phase].from_tensors(part_of(packed, "question")) if call.needs_images else None
+def read_request(request: Tensors, work: Work) -> tuple[Call, Question | None]:
+    call = Call.from_tensors(part_of(request, "call"))
+    if work.offers:
+        rows = torch.frombuffer(bytearray(work.offers), dtype=torch.uint8).view(len(call.asked), -1)
+        call = call.model_copy(update={"offers": rows})
+    return call, PHASES[work.phase].from_tensors(part_of(request, "question")) if call.needs_images else None
 
 
 class Participant:

@@ -4,26 +4,31 @@ Slow work happens outside transactions. What it leads to is stored in one, and o
 """
 
 import logging
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
 
+from django.conf import settings
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from federation.calls import Stage
 from federation.coordinator import Coordinator, Exchange, Outcome
 from federation.errors import ConferraError
-from federation.home import home
-from federation.messages import read_tensors
+from federation.messages import Tensors
+from federation.methods import ArchitectureName
 from federation.models.pretrained import pretrained_weights
 from federation.privacy.identity import Peer
-from federation.strategies.base import Result
+from federation.protocol import INLINE_BYTES
+from federation.strategies.base import Result, Step
 from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
 from portal.outages import outages
 from portal.registry import versions
 from portal.runs import approval, steps
 from portal.runs.models import Assignment, Phase, Run
+from portal.storage import store
 from portal.web.nudges import nudge
 from portal.workers import Worker
 
@@ -38,7 +43,8 @@ GRACE_SECONDS = 60
 
 def advance_runs() -> bool:
     moved = [_advance_safely(run) for run in Run.objects.filter(status=Run.Status.RUNNING).order_by("id")]
-    with_files = [int(folder.name) for folder in home("portal", "runs").iterdir() if folder.name.isdigit()]
+    folders = store().children(settings.PORTAL_HOME / "runs")
+    with_files = [int(folder.name) for folder in folders if folder.name.isdigit()]
     for run in Run.objects.filter(id__in=with_files):
         steps.discard_spent_files(run)
     return any(moved)
@@ -81,42 +87,63 @@ def _advance_safely(run: Run) -> bool:
 
 
 def _advance(run: Run) -> bool:
-    coordinator = Coordinator(
-        run.plan, run.quorum, partial(_roster, run), [each.card for each in run.rivals.all()]
-    )
     phase = run.open_phase()
     if phase is None:
         weights = {name: pretrained_weights(name) for name in run.plan.architectures}
-        run.pretrained = {name: steps.write_backbone(run, tensors) for name, tensors in weights.items()}
-        _open(run, coordinator, coordinator.begin(weights[run.plan.architecture]), run.phases.last())
+        coordinator = _coordinator(run)
+        exchange = coordinator.begin(weights[run.plan.architecture])
+        _open(run, coordinator, exchange, run.phases.last(), pretrained=weights)
         return True
-    if phase.number < run.afresh_from:
-        _open(run, coordinator, coordinator.again(steps.read_exchange(phase)), phase, same_backbone=True)
-        return True
-    received = _updates_if_due(run, phase)
-    if received is None:
+    received = None
+    if phase.number >= run.afresh_from and (received := _updates_if_due(run, phase)) is None:
         return False
-    exchange = steps.read_exchange(phase)
+    try:
+        _close(run, phase, received)
+    except FileNotFoundError:
+        # Unless another worker has closed the phase, and discarded its files.
+        if run.open_phase() == phase:
+            raise
+    return True
+
+
+def _coordinator(run: Run) -> Coordinator:
+    return Coordinator(run.plan, run.quorum, partial(_roster, run), [each.card for each in run.rivals.all()])
+
+
+def _close(run: Run, phase: Phase, received: list[Assignment] | None) -> None:
+    """With no updates, its step is asked afresh."""
+    coordinator, exchange = _coordinator(run), steps.read_exchange(phase)
+    if received is None:
+        _open(run, coordinator, coordinator.again(exchange), phase, exchange.step)
+        return
     answers = {
-        each.hospital_id: partial(read_tensors, each.update_file(each.update_digest)) for each in received
+        each.hospital_id: partial(store().tensors, each.update_file(each.update_digest)) for each in received
     }
     outcome = coordinator.advance(exchange, answers)
     if isinstance(outcome.following, Result):
         _finish(run, phase, outcome, outcome.following)
     else:
-        same_backbone = outcome.following.step.backbone is exchange.step.backbone
-        _open(run, coordinator, outcome.following, phase, outcome, same_backbone=same_backbone)
-    return True
+        _open(run, coordinator, outcome.following, phase, exchange.step, outcome)
 
 
 def _finish(run: Run, phase: Phase, outcome: Outcome, result: Result) -> None:
     run.model_version = versions.register(result.shared) if result.shared else None
     personal = [versions.register(bundle, hospital) for hospital, bundle in result.personal.items()]
     with transaction.atomic():
-        run.personal_versions.set(personal)
-        Run.objects.filter(id=run.id).update(comparisons=result.comparisons)
-        _record(phase, outcome)
-        end(run, Run.Status.FINISHED)
+        if _is_first_past(run, phase):
+            run.personal_versions.set(personal)
+            Run.objects.filter(id=run.id).update(comparisons=result.comparisons)
+            _record(phase, outcome)
+            end(run, Run.Status.FINISHED)
+
+
+def _is_first_past(run: Run, phase: Phase | None) -> bool:
+    """Whether the run is active and has no later phase. That holds until the transaction ends."""
+    is_active = Run.objects.filter(id=run.id, status__in=Run.ACTIVE).update(error="")
+    if is_active and not run.phases.filter(number__gt=phase.number if phase else 0).exists():
+        return True
+    transaction.set_rollback(True)
+    return False
 
 
 def _roster(run: Run, round_number: int) -> list[Peer]:
@@ -132,6 +159,24 @@ def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
     """The updates that count, once everyone has answered, or enough have and the deadline has passed."""
     awaited = phase.assignments.filter(state=State.AWAITED)
     received = phase.assignments.filter(state=State.RECEIVED)
+    if awaited.exists() and _is_waiting(run, phase):
+        return None
+    # Latecomers are shut out first, so that no update is accepted and then left uncounted.
+    awaited.update(state=State.MISSED)
+    if len(counted := list(received.order_by("hospital_id"))) >= phase.least_answers:
+        return counted
+    _pause(
+        run,
+        f"Too few hospitals could answer: the run needs {phase.least_answers}. "
+        "Mend their problems or add a hospital, then resume.",
+    )
+    return None
+
+
+def _is_waiting(run: Run, phase: Phase) -> bool:
+    """Gives up on the hospitals that will not answer, and says whether the others still have time."""
+    awaited = phase.assignments.filter(state=State.AWAITED)
+    received = phase.assignments.filter(state=State.RECEIVED)
     for gone, problem in (
         (awaited.filter(hospital__node=None), "The hospital's node was revoked."),
         (awaited.exclude(hospital__runs=run), "The hospital has withdrawn."),
@@ -145,42 +190,38 @@ def _updates_if_due(run: Run, phase: Phase) -> list[Assignment] | None:
             state=State.MISSED, problem="Its operator did not approve the run in time."
         )
     in_grace = outages.seconds_since_last < min(GRACE_SECONDS, run.deadline_seconds)
-    if awaited.exists() and (phase.seconds_left or in_grace or received.count() < phase.least_answers):
-        return None
-    # Latecomers are shut out first, so that no update is accepted and then left uncounted.
-    awaited.update(state=State.MISSED)
-    if received.count() >= phase.least_answers:
-        return list(received.order_by("hospital_id"))
-    _pause(
-        run,
-        f"Too few hospitals could answer: the run needs {phase.least_answers}. "
-        "Mend their problems or add a hospital, then resume.",
-    )
-    return None
+    has_time = phase.seconds_left or in_grace or received.count() < phase.least_answers
+    return bool(has_time) and awaited.exists()
 
 
 def _open(
     run: Run,
     coordinator: Coordinator,
     exchange: Exchange,
-    after: Phase | None = None,
+    after: Phase | None,
+    its_step: Step | None = None,
     outcome: Outcome | None = None,
-    *,
-    same_backbone: bool = False,
+    pretrained: Mapping[ArchitectureName, Tensors] | None = None,
 ) -> None:
-    phase = Phase(run=run, number=after.number + 1 if after else 1)
+    phase, asked = Phase(run=run, number=after.number + 1 if after else 1), exchange.call.hospitals
     phase.least_answers = coordinator.least_answers(exchange)
-    steps.write_exchange(phase, exchange, same_backbone_as=after if same_backbone else None)
+    size = steps.write_exchange(phase, exchange, (after, its_step) if after and its_step else None)
+    for name, tensors in (pretrained or {}).items():
+        is_written = tensors is exchange.step.backbone
+        run.pretrained[name] = phase.backbone_digest if is_written else steps.write_backbone(run, tensors)
+    # Downloads count themselves; this is what goes with the work.
+    offers = exchange.call.offers_for(asked[0]) if asked else None
+    inline = (size if size <= INLINE_BYTES else 0) + (0 if offers is None else offers.nbytes)
     with transaction.atomic():
-        active = Run.objects.filter(id=run.id, status__in=Run.ACTIVE)
-        if not active.update(pretrained=run.pretrained, error=""):
+        if not _is_first_past(run, after):
             return
+        sent = F("bytes_sent") + inline * len(asked)
+        Run.objects.filter(id=run.id).update(pretrained=run.pretrained, bytes_sent=sent)
         if after and outcome:
             _record(after, outcome)
         _close_open_phase(run)
         phase.deadline = timezone.now() + timedelta(seconds=run.deadline_seconds)
         phase.save()
-        asked = exchange.call.hospitals
         Assignment.objects.bulk_create(Assignment(phase=phase, hospital_id=hospital) for hospital in asked)
         announce(run)
 

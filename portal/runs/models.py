@@ -82,6 +82,9 @@ class Run(models.Model):
     def backbone_file(self, digest: str) -> Path:
         return self.folder / f"backbone-{digest}"
 
+    def step_file(self, digest: str) -> Path:
+        return self.folder / f"step-{digest}"
+
     def open_phase(self) -> "Phase | None":
         return self.phases.filter(closed=None).first()
 
@@ -102,6 +105,7 @@ class Phase(models.Model):
     voided = models.TextField(blank=True)
     request_digest = models.CharField(max_length=64)
     backbone_digest = models.CharField(max_length=64)
+    step_digest = models.CharField(max_length=64, default="")
     deadline = models.DateTimeField()
     closed = models.DateTimeField(null=True)
     #: Of all hospitals together, if the phase evaluated a model.
@@ -124,7 +128,16 @@ class Phase(models.Model):
 
     @property
     def request_file(self) -> Path:
-        return self.folder / "request"
+        return self.folder / f"request-{self.request_digest}"
+
+    @property
+    def state_file(self) -> Path:
+        """The rest of the exchange, which follows from the request."""
+        return self.folder / f"state-{self.request_digest}"
+
+    @property
+    def step_file(self) -> Path:
+        return self.run.step_file(self.step_digest)
 
     @property
     def backbone_file(self) -> Path:

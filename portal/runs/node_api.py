@@ -1,10 +1,11 @@
 """How a node gets work and hands it in."""
 
+from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
 from django.db.models import F
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import get_object_or_404
 from pydantic import TypeAdapter
 
@@ -13,26 +14,32 @@ from federation.protocol import DIGEST_HEADER, FIGURES_HEADER, ActiveRun, Agenda
 from portal.hospitals.models import Node
 from portal.hospitals.node_api import node_endpoint
 from portal.runs import updates
+from portal.runs.briefs import brief_of
 from portal.runs.models import Assignment, Run
 from portal.web.errors import ConflictError
 from portal.web.files import stream_file
+from portal.web.handler import refusal
 
 _DIGEST = TypeAdapter(Digest)
 
 
 @node_endpoint("GET")
-def work(request: HttpRequest, node: Node) -> JsonResponse:
-    awaited = node.hospital.assignments.filter(
-        state=Assignment.State.AWAITED, phase__run__hospitals=node.hospital
-    ).select_related("phase__run")
-    work = tuple(map(_work, awaited.order_by("phase__run_id")))
-    active = node.hospital.runs.filter(status__in=Run.ACTIVE)
-    runs = tuple(ActiveRun(run=run.id, started=run.created, plan=run.plan) for run in active)
-    return JsonResponse(Agenda(runs=runs, work=work).model_dump(mode="json"))
+def work(request: HttpRequest, node: Node) -> HttpResponse:
+    active = {run.id: run for run in Run.objects.filter(hospitals=node.hospital_id, status__in=Run.ACTIVE)}
+    awaited = Assignment.objects.filter(hospital=node.hospital_id, state=Assignment.State.AWAITED)
+    work = []
+    for assignment in awaited.select_related("phase").order_by("phase__run_id") if active else ():
+        # If its files are gone, the phase has just closed.
+        with suppress(FileNotFoundError):
+            if run := active.get(assignment.phase.run_id):
+                assignment.phase.run = run
+                work.append(_work(assignment))
+    runs = tuple(ActiveRun(run=run.id, started=run.created, plan=run.plan) for run in active.values())
+    return HttpResponse(Agenda(runs=runs, work=tuple(work)).model_dump_json(), "application/json")
 
 
 def _work(assignment: Assignment) -> Work:
-    phase, run = assignment.phase, assignment.phase.run
+    phase, run, brief = assignment.phase, assignment.phase.run, brief_of(assignment.phase)
     return Work(
         assignment=assignment.id,
         run=run.id,
@@ -42,6 +49,8 @@ def _work(assignment: Assignment) -> Work:
         plan=run.plan,
         paused=run.status == Run.Status.PAUSED,
         request=phase.request_digest,
+        inline=brief.inline,
+        offers=brief.offers_for(assignment.hospital_id),
         backbone=phase.backbone_digest,
         pretrained=run.pretrained,
     )
@@ -66,12 +75,13 @@ def update(request: HttpRequest, node: Node, assignment_id: UUID) -> JsonRespons
     try:
         updates.receive(
             _own(node, assignment_id),
+            node,
             request.read,
             digest,
             OwnFigures.model_validate_json(own) if own else None,
         )
     except updates.DamagedInTransitError as error:
-        return JsonResponse({"detail": str(error)}, status=422)
+        return refusal(422, str(error))
     return JsonResponse({})
 
 
@@ -86,9 +96,10 @@ def _own(node: Node, assignment_id: UUID) -> Assignment:
 
 
 def _send(assignment: Assignment, file: Path) -> HttpResponseBase:
-    if assignment.state != Assignment.State.AWAITED or not file.exists():
-        raise ConflictError("This work is no longer awaited.")
-    response = stream_file(file)
-    sent = F("bytes_sent") + int(response["Content-Length"])
-    Run.objects.filter(id=assignment.phase.run_id).update(bytes_sent=sent)
-    return response
+    with suppress(FileNotFoundError):
+        if assignment.state == Assignment.State.AWAITED:
+            response = stream_file(file)
+            sent = F("bytes_sent") + int(response["Content-Length"])
+            Run.objects.filter(id=assignment.phase.run_id).update(bytes_sent=sent)
+            return response
+    raise ConflictError("This work is no longer awaited.")

@@ -1,95 +1,123 @@
-"""An exchange as a phase's files, so that a run resumes after a restart."""
+"""An exchange as a phase's files, so that a run resumes after a restart.
 
-from functools import lru_cache
+Files are named by their contents, so a worker that loses the race to open a phase overwrites nothing.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
 
-from federation.calls import Call, Stage, answer_layout
+from federation.calls import Call
 from federation.coordinator import Exchange, Kept
-from federation.home import remove, write_whole
-from federation.messages import Layout, Message, Tensors, digest_of, encode, pack, part_of, read_tensors
+from federation.messages import (
+    Message,
+    Tensors,
+    digest_of,
+    digest_of_tensors,
+    encode,
+    packed,
+    part_of,
+    pieces_of,
+    read_tensors,
+)
 from federation.strategies.base import Held, Question, Request, Step
 from federation.strategies.catalogue import PHASES, strategy_for
 from portal.runs.models import Phase, Run
+from portal.storage import store
 
 
 class _AllHeld(Message):
     by_name: dict[str, Held]
 
 
-def write_exchange(phase: Phase, exchange: Exchange, *, same_backbone_as: Phase | None) -> None:
-    """Write the exchange's files and fill in the phase, which the caller then saves."""
-    step, call, question = exchange.step, exchange.call, exchange.question
-    phase.folder.mkdir(parents=True, exist_ok=True)
+def write_exchange(phase: Phase, exchange: Exchange, before: tuple[Phase, Step] | None) -> int:
+    """Write what is new since `before`, and fill in the phase for the caller to save.
+
+    Gives the size of the request.
+    """
+    step, call, question, run = exchange.step, exchange.call, exchange.question, phase.run
     phase.round, phase.stage, phase.step = step.round, call.stage, step.request.name
     phase.name, phase.activity = question.name, question.activity
-    request = pack(call=call.tensors(), question=question.tensors() if call.needs_images else {})
+    # Each node gets its own part of the offers with its work.
+    common = call.model_copy(update={"offers": None}).tensors()
+    request = encode(packed(call=common, question=question.tensors() if call.needs_images else {}))
     phase.request_digest = digest_of(request)
-    write_whole(phase.request_file, request)
-    parts: dict[str, Message] = {
-        "question": question,
-        "request": step.request,
-        "memory": step.memory,
-        "kept": exchange.kept,
-    }
-    parts["held"] = _AllHeld(by_name=step.held)
-    write_whole(_state_file(phase), pack(**{name: part.tensors() for name, part in parts.items()}))
-    if same_backbone_as:
-        phase.backbone_digest = same_backbone_as.backbone_digest
+    store().write(phase.request_file, request)
+    state = packed(
+        kept=exchange.kept.tensors(),
+        roll_call={} if isinstance(question, Request) else question.tensors(),
+        call={} if call.offers is None else {"offers": call.offers},
+    )
+    _write(phase.state_file, state)
+    if before and before[1] is step:
+        phase.step_digest = before[0].step_digest
     else:
-        phase.backbone_digest = write_backbone(phase.run, step.backbone)
+        held = _AllHeld(by_name=step.held).tensors()
+        tensors = packed(request=step.request.tensors(), memory=step.memory.tensors(), held=held)
+        phase.step_digest = _write_named(run.step_file, tensors)
+    if before and before[1].backbone is step.backbone:
+        phase.backbone_digest = before[0].backbone_digest
+    else:
+        phase.backbone_digest = write_backbone(run, step.backbone)
+    return len(request)
 
 
 def write_backbone(run: Run, tensors: Tensors) -> str:
-    backbone = encode(tensors)
-    file = run.backbone_file(digest := digest_of(backbone))
-    file.parent.mkdir(parents=True, exist_ok=True)
-    if not file.exists():
-        write_whole(file, backbone)
+    """After a request, which makes the run's folder."""
+    return _write_named(run.backbone_file, tensors)
+
+
+def _write_named(file_of: Callable[[str], Path], tensors: Tensors) -> str:
+    if not store().exists(file := file_of(digest := digest_of_tensors(tensors))):
+        _write(file, tensors)
     return digest
 
 
+def _write(path: Path, tensors: Tensors) -> None:
+    with store().writing(path) as file:
+        file.writelines(pieces_of(tensors))
+
+
 def read_exchange(phase: Phase) -> Exchange:
-    state = read_tensors(_state_file(phase))
-    request = PHASES[phase.step].from_tensors(part_of(state, "request"))
+    stored = store().tensors(phase.step_file)
+    request = _request(phase, stored)
+    memory = strategy_for(phase.run.plan).memory.from_tensors(part_of(stored, "memory"))
+    held = _AllHeld.from_tensors(part_of(stored, "held")).by_name
+    step = Step(phase.round, request, read_tensors(store().cached(phase.backbone_file)), memory, held)
+    return Exchange(step, *read_asked(phase, request))
+
+
+def read_asked(phase: Phase, request: Request | None = None) -> tuple[Question, Call, Kept]:
+    state, kind = store().tensors(phase.state_file), PHASES[phase.name]
+    if issubclass(kind, Request):
+        question: Question = request or _request(phase, store().tensors(phase.step_file))
+    else:
+        question = kind.from_tensors(part_of(state, "roll_call"))
+    call = Call.from_tensors(part_of(store().tensors(phase.request_file), "call") | part_of(state, "call"))
+    return question, call, Kept.from_tensors(part_of(state, "kept"))
+
+
+def _request(phase: Phase, stored: Tensors) -> Request:
+    request = PHASES[phase.step].from_tensors(part_of(stored, "request"))
     assert isinstance(request, Request)
-    memory = strategy_for(phase.run.plan).memory.from_tensors(part_of(state, "memory"))
-    held = _AllHeld.from_tensors(part_of(state, "held")).by_name
-    step = Step(phase.round, request, read_tensors(phase.backbone_file), memory, held)
-    return Exchange(step, *_asked(phase, state))
-
-
-def _asked(phase: Phase, state: Tensors) -> tuple[Question, Call, Kept]:
-    return (
-        PHASES[phase.name].from_tensors(part_of(state, "question")),
-        Call.from_tensors(part_of(read_tensors(phase.request_file), "call")),
-        Kept.from_tensors(part_of(state, "kept")),
-    )
-
-
-def expected_answer(phase: Phase, hospital: int) -> tuple[Call, Layout]:
-    # Summable updates all have one layout.
-    is_alike = phase.stage != Stage.PLAIN or PHASES[phase.name].summable
-    return _expected_answer(phase, phase.request_digest, 0 if is_alike else hospital)
-
-
-@lru_cache(maxsize=16)
-def _expected_answer(phase: Phase, request_digest: str, hospital: int) -> tuple[Call, Layout]:
-    question, call, kept = _asked(phase, read_tensors(_state_file(phase)))
-    layout = answer_layout(phase.run.plan, call, question, len(kept.offered), hospital)
-    # Without its tensors, which would keep a deleted file mapped.
-    return call.model_copy(update={"offers": None, "counted": None}), layout
+    return request
 
 
 def discard_spent_files(run: Run) -> None:
     """Updates can describe patients, so none outlives its phase."""
-    phase = run.open_phase()
     if not run.is_active:
-        remove(run.folder)
-    elif phase is not None:
-        needed = {phase.folder, phase.backbone_file, *map(run.backbone_file, run.pretrained.values())}
-        for path in set(run.folder.iterdir()) - needed:
-            remove(path)
+        store().remove(run.folder)
+    elif phase := run.open_phase():
+        needed = {phase.folder, phase.step_file, phase.backbone_file}
+        needed.update(map(run.backbone_file, run.pretrained.values()))
+        for path in set(store().children(run.folder)) - needed:
+            if _is_spent(path, phase):
+                store().remove(path)
 
 
-def _state_file(phase: Phase) -> Path:
-    return phase.folder / "state"
+def _is_spent(path: Path, phase: Phase) -> bool:
+    """Only what an earlier phase used: another worker may be writing the next one's."""
+    kind, _, name = path.name.partition("-")
+    if kind == "phase":
+        return int(name) < phase.number
+    earlier = phase.run.phases.filter(number__lt=phase.number)
+    return kind in ("step", "backbone") and earlier.filter(**{f"{kind}_digest": name}).exists()

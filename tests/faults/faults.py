@@ -63,7 +63,7 @@ def bounce(machine):
 @kind("node killed during a download", "request", "backbone")
 def _(trial, route, transfer, share):
     transfer.send().fetch(share).deliver()
-    wait_for(lambda: route.node.files(".partial-*"))
+    wait_for(lambda: transfer.path == "/node/work" or route.node.files(".partial-*"))
     bounce(route.node)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import traceback
+from base64 import urlsafe_b64decode
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -21,6 +22,11 @@ class Phase(NamedTuple):
     name: str
     stage: str
     fetches_backbone: bool = False
+
+
+def _stage_in(request):
+    found = re.search(rb'"stage": "(\w+)"', request)
+    return found[1].decode() if found else ""
 
 
 @dataclass
@@ -96,7 +102,7 @@ class Trial(ExitStack):
         route = self.routes[position]
         try:
             if transfer.path == "/node/work":
-                return self._carry_work(route, transfer)
+                return self._carry_work(position, transfer)
             if found := re.fullmatch(r"/node/assignments/([^/]+)/(.+?)(?:s/\w+)?", transfer.path):
                 return self._carry_assignment(position, transfer, *found.groups())
             return transfer.send().fetch().deliver(last=False)
@@ -106,12 +112,18 @@ class Trial(ExitStack):
             self.errors.append(traceback.format_exc())
             return False
 
-    def _carry_work(self, route, transfer):
+    def _carry_work(self, position, transfer):
+        """A small request comes with the work, so its faults strike this transfer."""
+        route = self.routes[position]
         accepted = set(route.accepted)
         for work in json.loads(transfer.send().fetch().answer).get("work", []):
             assert work["assignment"] not in accepted, "The portal forgot an update that it had accepted."
-            phase = Phase(len(route.phases) + 1, work["round"], work["phase"], stage="")
-            route.phases.setdefault(work["assignment"], phase)
+            stage = _stage_in(urlsafe_b64decode(work["inline"] or ""))
+            phase = Phase(len(route.phases) + 1, work["round"], work["phase"], stage)
+            phase = route.phases.setdefault(work["assignment"], phase)
+            if work["inline"] and (fault := self.pending.pop((position, phase.number, "request"), None)):
+                transfer.close()
+                return self._strike(fault, route, transfer)
         return transfer.deliver(last=False)
 
     def _carry_assignment(self, position, transfer, assignment, part):
@@ -126,8 +138,8 @@ class Trial(ExitStack):
             if fault := self.pending.pop((position, phase.number, part), None):
                 return self._strike(fault, route, transfer)
             transfer.send().fetch()
-            if part == "request" and (stage := re.search(rb'"stage": "(\w+)"', transfer.answer)):
-                route.phases[assignment] = phase._replace(stage=stage[1].decode())
+            if part == "request" and (stage := _stage_in(transfer.answer)):
+                route.phases[assignment] = phase._replace(stage=stage)
             elif part == "backbone":
                 route.phases[assignment] = phase._replace(fetches_backbone=True)
             return transfer.deliver(last=False)

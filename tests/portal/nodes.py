@@ -8,7 +8,7 @@ from pathlib import Path
 from django.test import Client
 
 from federation import protocol
-from federation.messages import digest_of, encode, read_tensors
+from federation.messages import decode, digest_of, encode, read_tensors
 from federation.node.keep import Keep
 from federation.node.participant import Participant, Premises, read_request
 from federation.node.site import GlobalBackbone
@@ -17,6 +17,7 @@ from federation.privacy.ledger import Ledger
 from federation.progress import no_progress
 from portal.hospitals.nodes import issue_join_code
 from portal.runs.models import Assignment
+from portal.storage import store
 
 #: Building a network takes longer than most answers do.
 _pretrained = {}
@@ -55,13 +56,14 @@ class ProtocolNode:
         phase = Assignment.objects.get(id=work.assignment).phase
 
         def backbone(name, digest):
-            file = phase.run.backbone_file(digest)
+            file = store().cached(phase.run.backbone_file(digest))
             if digest != work.pretrained[name]:
                 return GlobalBackbone.of(work.plan, name, read_tensors(file), None)
             if (key := (digest, work.plan.pixels)) not in _pretrained:
                 _pretrained[key] = GlobalBackbone.of(work.plan, name, read_tensors(file), digest)
             return replace(_pretrained[key], known={})
 
+        request = decode(work.inline) if work.inline else store().tensors(phase.request_file)
         here = Premises(
             work.plan,
             self.permissions,
@@ -72,7 +74,7 @@ class ProtocolNode:
             Keep(Path(self.folder.name, str(work.run))),
             lambda name: backbone(name, work.pretrained[name]),
         )
-        return self.participant.answer(*read_request(phase.request_file, work.phase), here)
+        return self.participant.answer(*read_request(request, work), here)
 
     def send(self, assignment, data, digest=None, figures=None):
         headers = {protocol.DIGEST_HEADER: digest or digest_of(data), protocol.FIGURES_HEADER: figures or ""}
