@@ -13,7 +13,7 @@ from portal.accounts.models import Role
 from portal.audit.export import write_csv
 from portal.audit.log import record
 from portal.audit.models import Action, Entry
-from portal.web.files import attachment
+from portal.web.files import stream, to_be_saved
 
 PAGE_SIZE = 50
 
@@ -31,8 +31,8 @@ def audit_page(request: HttpRequest) -> HttpResponse:
 def export(request: HttpRequest) -> HttpResponseBase:
     record(request, Action.EXPORTED, "audit log")
     with tempfile.NamedTemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR) as file:
-        write_csv(_matching(request).iterator(), Path(file.name))
-        response = attachment(Path(file.name), "audit-log.csv")
+        write_csv(_matching(request).iterator(), path := Path(file.name))
+        response = to_be_saved(stream(path.open("rb"), path.stat().st_size), "audit-log.csv")
     response["Content-Type"] = "text/csv; charset=utf-8"
     return response
 
