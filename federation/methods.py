@@ -61,6 +61,8 @@ _WITH_BATCHNORM = tuple(
 )
 _ROUNDS = ("rounds", "local_epochs", "batch_size", "learning_rate", "undersample")
 _AVERAGING = (*_ROUNDS, "patience", "fraction", "evaluation_fraction", "warm_start", "fine_tune_epochs")
+#: For strategies whose only large update is a change to the network.
+_COMPRESSIBLE = (*_AVERAGING, "compress")
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,11 @@ METHODS = {
     StrategyName.ANALYTIC: Method(
         "One round of sums, however the hospitals differ.", ("fine_tune_epochs",), _ANY_KIND
     ),
-    StrategyName.FEDAVG: Method("Averages fine-tuned networks.", _AVERAGING, _ANY_KIND),
+    StrategyName.FEDAVG: Method("Averages fine-tuned networks.", _COMPRESSIBLE, _ANY_KIND),
     StrategyName.FEDPROX: Method(
-        "Keeps each hospital near the global model.", (*_AVERAGING, "proximal_mu"), _ANY_KIND
+        "Keeps each hospital near the global model.", (*_COMPRESSIBLE, "proximal_mu"), _ANY_KIND
     ),
-    StrategyName.FEDAVG_PLUS: Method("Weights hospitals by their models' quality.", _AVERAGING),
+    StrategyName.FEDAVG_PLUS: Method("Weights hospitals by their models' quality.", _COMPRESSIBLE),
     StrategyName.FEDMA: Method(
         "Matches neurons before averaging.", _AVERAGING, architectures=_MATCHABLE, compares_updates=True
     ),
@@ -106,16 +108,16 @@ METHODS = {
         (*_AVERAGING, "hybrid_of", "hybrid_by", "proximal_mu"),
         architectures=_RESNET_FIRST,
     ),
-    StrategyName.FEDADAM: Method("Adam at the hub.", (*_AVERAGING, "server_learning_rate")),
-    StrategyName.FEDYOGI: Method("Yogi at the hub.", (*_AVERAGING, "server_learning_rate")),
+    StrategyName.FEDADAM: Method("Adam at the hub.", (*_COMPRESSIBLE, "server_learning_rate")),
+    StrategyName.FEDYOGI: Method("Yogi at the hub.", (*_COMPRESSIBLE, "server_learning_rate")),
     StrategyName.SCAFFOLD: Method("Corrects each hospital's drift.", _AVERAGING),
-    StrategyName.MOON: Method("Keeps features near the global model's.", (*_AVERAGING, "contrast_mu")),
-    StrategyName.MEDIAN: Method("Withstands a few bad hospitals.", _AVERAGING, compares_updates=True),
+    StrategyName.MOON: Method("Keeps features near the global model's.", (*_COMPRESSIBLE, "contrast_mu")),
+    StrategyName.MEDIAN: Method("Withstands a few bad hospitals.", _COMPRESSIBLE, compares_updates=True),
     StrategyName.TRIMMED_MEAN: Method(
-        "Drops each parameter's extremes.", (*_AVERAGING, "bad_share"), compares_updates=True
+        "Drops each parameter's extremes.", (*_COMPRESSIBLE, "bad_share"), compares_updates=True
     ),
     StrategyName.KRUM: Method(
-        "Keeps the updates that agree.", (*_AVERAGING, "bad_share"), compares_updates=True
+        "Keeps the updates that agree.", (*_COMPRESSIBLE, "bad_share"), compares_updates=True
     ),
     StrategyName.FEDBN: Method(
         "Each hospital keeps its own BatchNorm.", _ROUNDS, architectures=_WITH_BATCHNORM, is_personal=True

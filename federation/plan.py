@@ -92,6 +92,9 @@ class Recipe(BaseModel):
     undersample: bool = Field(
         default=False, description="Balance the labels by leaving images out, not by weighting them."
     )
+    compress: bool = Field(
+        default=False, description="Round the changes to the weights, for about a fifth of a round's bytes."
+    )
     proximal_mu: float = Field(default=0.1, ge=0, le=1000, description="The weight of FedProx's penalty.")
     bad_share: float = Field(
         default=0.2, gt=0, lt=0.5, description="The share of hospitals that trimmed-mean and krum distrust."
@@ -155,6 +158,8 @@ class Recipe(BaseModel):
                 raise ValueError(
                     "Differential privacy rules out cross_validate, fine_tune_epochs and the edge network."
                 )
+            if self.compress:
+                raise ValueError("Differential privacy rules out compress: it trains only the last layer.")
         if self.strategy is StrategyName.HYBRID and not set(self.hybrid_of) <= set(MIXABLE):
             raise ValueError(f"A hybrid can mix {', '.join(MIXABLE)}.")
         for name in self.strategies:
@@ -187,6 +192,10 @@ class Recipe(BaseModel):
     @property
     def uses_variables(self) -> bool:
         return self.strategy is StrategyName.LOGISTIC
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.compress and "compress" in self.method.options
 
     @property
     def is_personal(self) -> bool:
@@ -261,6 +270,7 @@ class RunPlan(Recipe):
             "cross_validate": self.repeats_for_each_fold,
             "fine_tune_epochs": self.is_personal,
             "undersample": self.undersample,
+            "compress": self.is_compressed,
             "patience": has_rounds and self.patience is not None,
             "evaluation_fraction": has_rounds and self.evaluation_fraction < 1,
             "turning warm_start off": has_rounds and not self.warm_start,

@@ -94,6 +94,7 @@ class Simulation:
         self._kept, self.own_figures = tempfile.TemporaryDirectory(prefix="conferra-"), {}
         self._loaded: tuple[Tensors, GlobalBackbone] | None = None
         self._held: dict[int, Tensors] = {}
+        self._before: Tensors | None = None
         coordinator = Coordinator(self.plan, self.plan.least_quorum(), self.roster, rivals)
         exchange: Exchange | Result = coordinator.begin(_pretrained(self.plan.architecture)[0])
         local = [_pretrained(name)[0] for name in self.plan.architectures[1:]]
@@ -127,10 +128,12 @@ class Simulation:
 
         def backbone() -> GlobalBackbone:
             if self._loaded is None or self._loaded[0] is not tensors:
+                self._before = self._loaded[0] if self._loaded else None
                 self._loaded = tensors, self._backbone(self.plan.architecture, tensors)
-            if self._held.get(hospital) is not tensors:
+            if (held := self._held.get(hospital)) is not tensors:
                 self._held[hospital] = tensors
-                self.bytes_sent += size_of(tensors)
+                if held is not self._before or exchange.question.backbone_delta is None:
+                    self.bytes_sent += size_of(tensors)
             return self._loaded[1]
 
         question = exchange.question if call.needs_images else None

@@ -1,5 +1,6 @@
 """An update as integers that wrap around, which is what masks need."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -13,21 +14,25 @@ from federation.messages import Layout, Tensors
 WIDE_STEP = 2.0**-24
 #: Small enough for a chunk and its keystream to stay in the processor's cache.
 _CHUNK_BYTES = 2**18
+#: Widest first, so that every run is aligned.
+_WORDS = (torch.int64, torch.int32, torch.int16, torch.int8)
 
 
 class Codec:
-    """Lays tensors out as bytes: 64-bit words, then 32-bit words, each run ending in its own checksum.
+    """Lays tensors out as bytes: a run of words of each width, each run ending in its own checksum.
 
     A tensor whose first name has a bound takes 32 bits a value. No total of `hospitals` updates can wrap.
+    Tensors of 8 or 16 bits keep their width, and their sender answers for their total.
     """
 
     def __init__(self, layout: Layout, bounds: Mapping[str, float], hospitals: int) -> None:
         self._layout, self._hospitals = layout, hospitals
         self._bounds = {name: bounds[root] for name in layout if (root := name.split("/")[0]) in bounds}
-        narrow = sum(layout[name][0].numel() for name in self._bounds)
-        wide = sum(shape.numel() for shape, _ in layout.values()) - narrow
-        self._wide_bytes = 8 * (wide + 1)
-        self.size = self._wide_bytes + 4 * (narrow + 1)
+        counts = Counter(dict.fromkeys(_WORDS[:2], 0))
+        for name, (shape, _) in layout.items():
+            counts[self._word(name)] += shape.numel()
+        self._run_bytes = {word: word.itemsize * (counts[word] + 1) for word in _WORDS if word in counts}
+        self.size = sum(self._run_bytes.values())
 
     def encode(self, tensors: Tensors) -> torch.Tensor:
         data = torch.zeros(self.size, dtype=torch.uint8)
@@ -61,17 +66,22 @@ class Codec:
         add_keystreams(self._runs(data), keys)
 
     def _runs(self, data: torch.Tensor) -> list[np.ndarray]:
-        return [data.numpy()[: self._wide_bytes].view("<i8"), data.numpy()[self._wide_bytes :].view("<i4")]
+        parts = zip(self._run_bytes, data.split(list(self._run_bytes.values())), strict=True)
+        return [part.numpy().view(f"<i{word.itemsize}") for word, part in parts]
+
+    def _word(self, name: str) -> torch.dtype:
+        dtype = self._layout[name][1]
+        return dtype if dtype in _WORDS[2:] else torch.int32 if name in self._bounds else torch.int64
 
     def _largest(self, dtype: torch.dtype) -> float:
         # The margin covers the rounding of this very comparison.
         return 0.999 * torch.iinfo(dtype).max / self._hospitals
 
     def _places(self, data: torch.Tensor) -> Iterator[tuple[str, torch.Tensor, float]]:
-        rest = list(map(torch.from_numpy, self._runs(data)))
+        rest = dict(zip(self._run_bytes, map(torch.from_numpy, self._runs(data)), strict=True))
         for name in sorted(self._layout):
             bound, count = self._bounds.get(name), self._layout[name][0].numel()
-            run = bound is not None
+            run = self._word(name)
             step = WIDE_STEP if bound is None else bound / self._largest(torch.int32)
             yield name, rest[run][:count], step
             rest[run] = rest[run][count:]

@@ -14,6 +14,7 @@ from torch import Tensor
 from federation.messages import Message, Tensors
 from federation.models.bundle import Bundle, Weights
 from federation.models.card import Card, Cohort
+from federation.models.deltas import Delta
 from federation.models.network import Head, Spread
 from federation.node.site import Site
 from federation.plan import RunPlan
@@ -35,6 +36,8 @@ class Question(Message, ABC):
 
     #: The methods below get the plan, and the site, as seen through this.
     view: View = View()
+    #: Takes the last step's backbone to this one's, which spares a node that holds it the download.
+    backbone_delta: Delta | None = None
 
     @abstractmethod
     def blank(self, plan: RunPlan) -> Message:
@@ -90,6 +93,8 @@ class Memory(Message):
     unseen_head: Head | None = None
     held_out_losses: tuple[float, ...] = ()
     finishing: bool = False
+    #: A total of compressed updates has outgrown 8 bits.
+    wide_updates: bool = False
     #: In a private run: the features' spread, and the noise in its mean, in deviations.
     gate: Spread | None = None
     gate_blur: float = 0

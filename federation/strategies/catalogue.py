@@ -20,6 +20,7 @@ from federation.strategies.findings.counting import CountFindings
 from federation.strategies.findings.each import EachFinding
 from federation.strategies.findings.joint import FindingsTrain, HeldOutRidge, JointFindings
 from federation.strategies.gradient import catalogue as gradient
+from federation.strategies.gradient.compressed import Compressed
 from federation.strategies.personal import catalogue as personal
 from federation.strategies.personal.ending import Personalised
 from federation.strategies.private.strategy import PRIVATE_REQUESTS, Private
@@ -53,6 +54,8 @@ def strategy_for(plan: RunPlan, rivals: Sequence[Card] = ()) -> Strategy:
     if plan.epsilon is not None:
         return Private(plan)
     strategy = _shared(plan, rivals)
+    if plan.is_compressed:
+        strategy = Compressed(strategy)
     if ARCHITECTURES[plan.architecture].is_int8:
         strategy = Quantised(strategy)
     return Personalised(strategy) if plan.is_personal else strategy

@@ -33,6 +33,7 @@ from federation.strategies.census import (
     head_spread,
     log_prevalence,
 )
+from federation.strategies.gradient.grid import MOST_NARROW_HOSPITALS, Grid
 from federation.strategies.gradient.sampled import SampledEvaluate
 from federation.strategies.gradient.training import (
     EDGE_PIXELS_AT_ONCE,
@@ -77,11 +78,22 @@ class Train(Request):
     class_weights: Tensor
     #: Of all hospitals.
     images: int
+    hospitals: int = 1
+    #: Compressed updates take 16 bits a weight, not 8.
+    is_wide: bool = False
 
     @classmethod
     def of(cls, step: Step, **more: Any) -> Self:
-        weights, images = class_weights(step.cohort), step.cohort.images
-        return cls(round=step.round, head=step.head, class_weights=weights, images=images, **more)
+        cohort = step.cohort
+        return cls(
+            round=step.round,
+            head=step.head,
+            class_weights=class_weights(cohort),
+            images=cohort.images,
+            hospitals=cohort.hospitals,
+            is_wide=cls.summable and (step.memory.wide_updates or cohort.hospitals > MOST_NARROW_HOSPITALS),
+            **more,
+        )
 
     def share_asked(self, plan: RunPlan) -> float:
         return plan.fraction
@@ -96,7 +108,24 @@ class Train(Request):
         site, weights = balanced(site, self.class_weights, self.round)
         if not training_samples(site):
             return self.blank(site.plan)
-        return self.model_copy(update={"class_weights": weights}).update(site)
+        update = self.model_copy(update={"class_weights": weights}).update(site)
+        return self._compressed(site, update) if site.plan.is_compressed else update
+
+    def grid(self, plan: RunPlan) -> Grid:
+        # Adam moves a weight by about a learning rate a step at most. Masks hide the largest hospital's
+        # size, so it is taken to lie midway, in ratio, between an even share and all the images.
+        steps = plan.local_epochs * math.ceil(self.images / math.sqrt(self.hospitals) / plan.batch_size)
+        return Grid(learning_rate(plan) * steps, self.images if self.summable else 1, self.is_wide)
+
+    def _compressed(self, site: Site, update: Message) -> Changes:
+        assert isinstance(update, Changes)
+        if not self.summable:
+            # Each hospital has one vote, so a small one needs as fine a scale as a large one.
+            mean = {name: each / update.images for name, each in update.tensors().items()}
+            update = Changes.from_tensors(mean | {"images": torch.tensor(1)})
+        seed = f"{site.plan.seed}/{self.round}/{site.hospital}"
+        rounded = self.grid(site.plan).rounded(update.backbone, int(update.images), seed)
+        return update.model_copy(update={"backbone": rounded})
 
     def update(self, site: Site) -> Message:
         """From a hospital with enough patients, whose images and class weights balance the labels."""
@@ -133,12 +162,12 @@ class Train(Request):
         return Changes(images=torch.tensor(images), backbone=moved, weight=weight, bias=bias)
 
     def blank(self, plan: RunPlan) -> Changes:
+        shapes = Backbone.parameter_shapes(plan.architecture)
         return Changes(
             images=torch.tensor(0),
-            backbone={
-                name: torch.zeros(shape)
-                for name, shape in Backbone.parameter_shapes(plan.architecture).items()
-            },
+            backbone=self.grid(plan).zeros(shapes)
+            if plan.is_compressed
+            else {name: torch.zeros(shape) for name, shape in shapes.items()},
             weight=torch.zeros_like(self.head.weight),
             bias=torch.zeros_like(self.head.bias),
         )
