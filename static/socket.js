@@ -1,20 +1,23 @@
 const RETRY_MS = 2000;
 
-// Calls `refresh` on every connect, nudge and close, and every `pollMs` in case sockets are blocked.
+// Calls `refresh` on every connect, nudge and close, and after `pollMs` without one, in case sockets are blocked.
 // Calls never overlap, and nudges that arrive during one are answered by a single further call.
 export function keepFresh(socketPath, refresh, pollMs = 5000) {
   let running = false;
   let again = false;
+  let poll;
 
   async function run() {
     again = running;
     if (running) return;
     running = true;
+    clearTimeout(poll);
     try {
       await refresh();
     } finally {
       running = false;
       if (again) run();
+      else poll = setTimeout(run, pollMs);
     }
   }
 
@@ -29,5 +32,5 @@ export function keepFresh(socketPath, refresh, pollMs = 5000) {
   }
 
   connect();
-  setInterval(run, pollMs);
+  poll = setTimeout(run, pollMs);
 }

@@ -1,6 +1,7 @@
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,6 +14,8 @@ from portal.accounts.models import ApiToken, Role, User
 from portal.accounts.passwords import issue_link
 from portal.audit.log import record
 from portal.audit.models import Action
+
+PEOPLE_A_PAGE = 200
 
 
 class UserForm(forms.ModelForm):
@@ -45,7 +48,9 @@ def people(request: HttpRequest) -> HttpResponse:
         return _show_link(request, person)
     context = {
         "form": form,
-        "people": User.objects.select_related("hospital"),
+        "page": Paginator(User.objects.select_related("hospital"), PEOPLE_A_PAGE).get_page(
+            request.GET.get("page")
+        ),
         "with_two_step": set(TOTPDevice.objects.filter(confirmed=True).values_list("user", flat=True)),
     }
     return render(request, "accounts/people.html", context)

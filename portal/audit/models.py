@@ -40,7 +40,10 @@ class Entry(models.Model):
 
     class Meta:
         ordering = ["number"]
-        indexes = [models.Index(name="entries_by_subject", fields=["subject", "time"])]
+        indexes = [
+            models.Index(name="entries_by_subject", fields=["subject", "time"]),
+            models.Index(name="entries_by_action", fields=["action", "number"]),
+        ]
 
     def __str__(self) -> str:
         """Enough to prove later that the log up to here is unchanged."""

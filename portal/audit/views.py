@@ -2,7 +2,6 @@ import tempfile
 from pathlib import Path
 
 from django.conf import settings
-from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -14,6 +13,7 @@ from portal.audit.export import write_csv
 from portal.audit.log import record
 from portal.audit.models import Action, Entry
 from portal.web.files import stream, to_be_saved
+from portal.web.pages import LongPaginator
 
 PAGE_SIZE = 50
 
@@ -21,7 +21,7 @@ PAGE_SIZE = 50
 @require_GET
 @for_roles(Role.ADMIN)
 def audit_page(request: HttpRequest) -> HttpResponse:
-    page = Paginator(_matching(request).reverse(), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = LongPaginator(_matching(request).reverse(), PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"page": page, "actions": Action.values, "head": Entry.objects.last()}
     return render(request, "audit/log.html", context)
 

@@ -1,29 +1,30 @@
 """How often clinicians agree with each model version. Counts only: no image, verdict, value or note."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
-from django.db.models import Count, DateField, Q, QuerySet
-from django.db.models.functions import TruncWeek
+from django.db.models import Count, Q, QuerySet
 
 from federation.models.opinion import Status
-from federation.reports import findings
 from portal.cases.models import Case, Kind, Tally
 from portal.hospitals.models import Hospital
 from portal.registry.models import ModelVersion
 
 # A series or a field never gets a verdict, so it would only inflate the share of uncertain cases.
 _SINGLE = Q(kind=Kind.IMAGE, unread=0)
+# Any column would do to count by, but `id` is not in the index.
 _COUNTS = {
-    "cases": Count("id"),
-    "verdicts": Count("id", filter=_SINGLE & Q(opinion_fields__status=Status.OPINION)),
-    "uncertain": Count("id", filter=_SINGLE & Q(opinion_fields__status=Status.UNCERTAIN)),
-    "declined": Count("id", filter=Q(opinion_fields__status=Status.DECLINED)),
-    "agreed": Count("id", filter=Q(agrees=True)),
-    "disagreed": Count("id", filter=Q(agrees=False)),
+    "cases": Count("week"),
+    "verdicts": Count("week", filter=_SINGLE & Q(status=Status.OPINION)),
+    "uncertain": Count("week", filter=_SINGLE & Q(status=Status.UNCERTAIN)),
+    "declined": Count("week", filter=Q(status=Status.DECLINED)),
+    "agreed": Count("week", filter=Q(agrees=True)),
+    "disagreed": Count("week", filter=Q(agrees=False)),
 }
 
 Key = tuple[str, int, date]
@@ -74,7 +75,7 @@ class Week:
     #: By a field of `Counts`, which a space and a finding may follow.
     counted: Counter[str]
 
-    @property
+    @cached_property
     def counts(self) -> Counts:
         return Counts.of(self.counted)
 
@@ -82,11 +83,9 @@ class Week:
 @dataclass(frozen=True)
 class History:
     version: ModelVersion
-    weeks: list[Week] = field(default_factory=list)
-
-    @property
-    def total(self) -> Counts:
-        return Counts.of(sum((week.counted for week in self.weeks), Counter()))
+    #: Of all its weeks, on whichever page they are.
+    total: Counts
+    weeks: list[Week]
 
 
 def weeks() -> list[Week]:
@@ -106,11 +105,13 @@ def weeks() -> list[Week]:
     )
 
 
-def histories() -> list[History]:
-    by_version: dict[ModelVersion, History] = {}
-    for week in weeks():
-        by_version.setdefault(week.version, History(week.version)).weeks.append(week)
-    return list(by_version.values())
+def histories(shown: Iterable[Week], all_weeks: list[Week]) -> Iterator[History]:
+    for version, own in groupby(shown, lambda week: week.version):
+        total = Counter[str]()
+        for week in all_weeks:
+            if week.version is version:
+                total.update(week.counted)
+        yield History(version, Counts.of(total), list(own))
 
 
 def keep_counts(case: Case) -> None:
@@ -122,10 +123,9 @@ def keep_counts(case: Case) -> None:
 
 
 def _count(cases: QuerySet[Case]) -> Iterator[tuple[Key, dict[str, int]]]:
-    dated = cases.order_by().annotate(week=TruncWeek("created", output_field=DateField()))
-    for row in map(dict[str, Any], dated.values("version", "hospital", "week").annotate(**_COUNTS)):
-        yield (row["version"], row["hospital"], row["week"]), {name: row[name] for name in _COUNTS}
-    for case in dated.filter(diagnosis__isnull=False).iterator():
-        matched = findings.matches(case.opinion, case.diagnosis or ())
-        counts = {f"{'agreed' if agrees else 'disagreed'} {name}": 1 for name, agrees in matched.items()}
-        yield (case.version_id, case.hospital_id, case.week), counts
+    by_week = cases.order_by().values_list("version", "hospital", "week")
+    for version, hospital, week, *numbers in by_week.annotate(**_COUNTS):
+        yield (version, hospital, week), dict(zip(_COUNTS, numbers, strict=True))
+    alike = by_week.filter(matches__gt="").values_list("version", "hospital", "week", "matches")
+    for version, hospital, week, matches, number in alike.annotate(Count("week")):
+        yield (version, hospital, week), dict.fromkeys(matches.split("\n"), number)

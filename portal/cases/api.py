@@ -31,6 +31,7 @@ from portal.cases.exports.pdf import pdf_report
 from portal.cases.intake import BurnedInTextError, Order, bytes_of, open_case
 from portal.cases.models import Case, Image, Overlay, Stage
 from portal.cases.worklist import worklist
+from portal.web.pages import LongPagination
 
 _IMAGE = r"images/(?P<image_id>[0-9a-f-]{36})"
 _OVERLAY = r"overlays/(?P<overlay_id>[0-9]{1,18})"
@@ -53,6 +54,7 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     serializer_class = outputs.CaseSerializer
     permission_classes = (IsClinician,)
     content_negotiation_class = _AnyAccept
+    pagination_class = LongPagination
 
     def get_queryset(self) -> QuerySet[Case]:
         return Case.objects.visible_to(user_of(self.request)).select_related("task", "version")

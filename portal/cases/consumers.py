@@ -16,6 +16,9 @@ class WorklistConsumer(PageConsumer):
 
 
 class CaseConsumer(PageConsumer):
+    # A nudge may mean that the case is gone.
+    is_relayed = False
+
     def group_for(self, user: User) -> str | None:
         case_id = self.scope["url_route"]["kwargs"]["case_id"]
         return f"case.{case_id}" if Case.objects.visible_to(user).filter(id=case_id).exists() else None

@@ -1,10 +1,11 @@
 import uuid
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from explain.methods import Method
 from federation.imaging.editing import Box
@@ -32,28 +33,28 @@ class Urgency(models.IntegerChoices):
     NO_SIGN = 4, "No sign"
 
 
+def this_week() -> date:
+    today = timezone.localdate()
+    return today - timedelta(days=today.weekday())
+
+
+_IS_ANSWERED = models.ExpressionWrapper(
+    models.Q(agrees__isnull=False) | models.Q(diagnosis__isnull=False), models.BooleanField()
+)
+_URGENT_FIRST = (
+    _IS_ANSWERED.asc(),
+    models.F("urgency").asc(),
+    models.F("score").desc(),
+    models.F("created").desc(),
+)
+
+
 class CaseQuerySet(models.QuerySet["Case"]):
     def visible_to(self, user: User) -> "CaseQuerySet":
         return self.filter(hospital=user.hospital_id) if user.role == Role.CLINICIAN else self.none()
 
-    def matching(self, search: str) -> "CaseQuerySet":
-        cases = self
-        for word in search.split()[:10]:
-            cases = cases.filter(
-                models.Q(reference__icontains=word)
-                | models.Q(note__icontains=word)
-                | models.Q(id__istartswith=word.removeprefix("case-"))
-                | models.Q(task__name__icontains=word)
-                | models.Q(opinion_fields__label__iexact=word)
-                | models.Q(opinion_fields__status__iexact=word)
-                | models.Q(suggested__icontains=word)
-            )
-        return cases
-
     def by_urgency(self) -> "CaseQuerySet":
-        answered = models.Q(agrees__isnull=False) | models.Q(diagnosis__isnull=False)
-        is_answered = models.ExpressionWrapper(answered, models.BooleanField())
-        return self.order_by(is_answered, "urgency", "-score", "-created")
+        return self.order_by(*_URGENT_FIRST)
 
 
 class Case(models.Model):
@@ -62,6 +63,8 @@ class Case(models.Model):
     task = models.ForeignKey("registry.Task", models.PROTECT, related_name="+")
     version = models.ForeignKey("registry.ModelVersion", models.PROTECT, related_name="+")
     created = models.DateTimeField(auto_now_add=True, db_index=True)
+    #: The Monday before it was created.
+    week = models.DateField(default=this_week)
     is_synthetic = models.BooleanField()
     #: Keyed hashes under a batch's token, which is never stored, so neither leads back to a patient.
     batch_key = models.CharField(max_length=64, blank=True)
@@ -79,16 +82,34 @@ class Case(models.Model):
     # Derived from the regions by `summaries.summarise`, so that the worklist can sort and search.
     kind = models.CharField(max_length=8, choices=Kind, default=Kind.IMAGE)
     opinion_fields = models.JSONField(default=dict)
+    status = models.CharField(max_length=12, blank=True, default="")
+    label = models.TextField(blank=True, default="")
     urgency = models.PositiveSmallIntegerField(choices=Urgency, default=Urgency.UNSETTLED)
     score = models.FloatField(default=0)
     unread = models.PositiveIntegerField(default=0)
     #: Every finding with a positive verdict, where an image may have several.
     suggested = models.TextField(blank=True, default="")
+    #: A line for each verdict that `diagnosis` bears on: "agreed" or "disagreed", a space, and the finding.
+    matches = models.TextField(blank=True, default="")
 
     objects = CaseQuerySet.as_manager()
 
     class Meta:
         ordering = ["-created"]
+        indexes = [
+            models.Index(models.F("hospital"), *_URGENT_FIRST, name="cases_by_urgency"),
+            models.Index(name="cases_by_age", fields=["hospital", "-created"]),
+            # The agreement page counts in this one alone, and never reads the table.
+            models.Index(
+                name="cases_by_week",
+                fields=["version", "hospital", "week", "status", "kind", "unread", "agrees"],
+            ),
+            models.Index(
+                name="cases_with_matches",
+                fields=["version", "hospital", "week"],
+                condition=models.Q(matches__gt=""),
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"case-{self.id.hex[:8]}"

@@ -38,21 +38,35 @@ def summarise(case: Case) -> None:
     elif case.is_ranked:
         opinion = without_verdict(opinion, NO_VERDICT[Kind(case.kind)])
     case.opinion_fields = opinion.model_dump(mode="json")
+    case.status, case.label = opinion.status, opinion.label or ""
     case.score = opinion.abnormal_probability or 0
     case.urgency = _urgency(case, opinion)
     case.suggested = "\n".join(findings.suggested(opinion))
-    case.save(update_fields=["kind", "unread", "opinion_fields", "score", "urgency", "suggested"])
+    case.save(
+        update_fields=["kind", "unread", "opinion_fields", "status", "label", "score", "urgency", "suggested"]
+    )
     compare_with_diagnosis(case)
 
 
 def compare_with_diagnosis(case: Case) -> None:
     """A clinician who has recorded findings agrees if every verdict matches them."""
     # A worker's copy of the case may be older than the clinician's answer.
-    case.refresh_from_db(fields=["diagnosis", "opinion_fields"])
+    case.refresh_from_db(fields=["diagnosis", "opinion_fields", "matches"])
     if case.diagnosis is not None:
         matched = findings.matches(case.opinion, case.diagnosis)
         case.agrees = all(matched.values()) if matched else None
-        case.save(update_fields=["agrees"])
+        case.matches = match_lines(matched)
+        case.save(update_fields=["agrees", "matches"])
+    elif case.matches:
+        case.matches = ""
+        case.save(update_fields=["matches"])
+
+
+def match_lines(matched: dict[str, bool]) -> str:
+    """Sorted, so that the database can count like answers together."""
+    return "\n".join(
+        sorted(f"{'agreed' if agrees else 'disagreed'} {name}" for name, agrees in matched.items())
+    )
 
 
 def _is_mostly_declined(case: Case) -> bool:

@@ -24,14 +24,18 @@ from portal.cases.pictures import png_response
 from portal.cases.regions import may_be_marked
 from portal.cases.worklist import worklist
 from portal.registry.models import Task
+from portal.web.pages import LongPaginator
 
 PAGE_SIZE = 25
+WEEKS_A_PAGE = 100
 
 
 @for_roles(Role.CLINICIAN)
 def worklist_page(request: HttpRequest) -> HttpResponse:
     search, order = request.GET.get("search", "")[:200], request.GET.get("order", "urgency")
-    page = Paginator(worklist(user_of(request), search, order), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = LongPaginator(worklist(user_of(request), search, order), PAGE_SIZE).get_page(
+        request.GET.get("page")
+    )
     record(request, Action.VIEWED, "worklist")
     return render(request, "cases/worklist.html", {"page": page, "search": search, "order": order})
 
@@ -105,7 +109,10 @@ def reading_room(request: HttpRequest, case_id: UUID) -> HttpResponse:
 
 @for_roles(Role.ADMIN)
 def agreement_page(request: HttpRequest) -> HttpResponse:
-    return render(request, "cases/agreement.html", {"histories": agreement.histories()})
+    weeks = agreement.weeks()
+    page = Paginator(weeks, WEEKS_A_PAGE).get_page(request.GET.get("page"))
+    context = {"page": page, "histories": list(agreement.histories(page, weeks))}
+    return render(request, "cases/agreement.html", context)
 
 
 def _sample(task_name: str, number: int) -> samples.Sample:

@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -33,7 +34,12 @@ class NodeSerializer(serializers.ModelSerializer):
         fields = ("online", "last_seen", "tasks", "activity", "percent", "waiting_for_approval", "counts")
 
     def get_counts(self, node: Node) -> dict[str, ByLabel | None]:
-        return counts_of(node, Task.objects.filter(name__in=node.tasks))
+        return counts_of(node, self._tasks)
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        """Read once for a whole list of hospitals."""
+        return list(Task.objects.all())
 
 
 class HospitalSerializer(serializers.ModelSerializer):

@@ -1,3 +1,4 @@
+import time
 from typing import Any
 
 from channels.db import database_sync_to_async
@@ -7,12 +8,18 @@ from pydantic import ValidationError
 from federation.protocol import Heartbeat
 from portal.hospitals import nodes
 from portal.hospitals.models import Node
+from portal.hospitals.pulses import pulses
+
+#: However little changes, a heartbeat is written by itself this often, which finds out a revoked node.
+RENEW_SECONDS = 300
 
 
 class NodeConsumer(AsyncWebsocketConsumer):
     """Heartbeats come in; "ask for work" goes out."""
 
     node: Node | None = None
+    _standing: dict[str, Any] | None = None
+    _renewed = 0.0
 
     async def connect(self) -> None:
         authorization = dict(self.scope["headers"]).get(b"authorization", b"").decode("latin-1")
@@ -30,6 +37,13 @@ class NodeConsumer(AsyncWebsocketConsumer):
         except ValidationError:
             await self.close()
             return
+        assert self.node is not None
+        standing = heartbeat.model_dump(exclude={"activity", "percent"})
+        if standing == self._standing and time.monotonic() - self._renewed < RENEW_SECONDS:
+            pulses.note(self.node.id, heartbeat)
+            return
+        self._standing, self._renewed = standing, time.monotonic()
+        pulses.forget(self.node.id)
         if await database_sync_to_async(nodes.record_heartbeat)(self.node, heartbeat):
             # Membership of a group lapses after a day.
             await self.channel_layer.group_add(self.groups[0], self.channel_name)
@@ -44,4 +58,5 @@ class NodeConsumer(AsyncWebsocketConsumer):
 
     async def disconnect(self, code: int) -> None:
         if self.node:
+            pulses.forget(self.node.id)
             await database_sync_to_async(nodes.record_hang_up)(self.node)

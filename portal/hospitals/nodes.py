@@ -2,13 +2,15 @@
 
 import re
 import secrets
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
 from federation.errors import ConferraError
-from federation.protocol import Enrolment, Heartbeat
+from federation.protocol import HEARTBEAT_SECONDS, Enrolment, Heartbeat
 from portal.accounts.secrets import bearer_fingerprint, fingerprint
 from portal.hospitals.models import Hospital, Node
 from portal.web.nudges import nudge
@@ -75,11 +77,33 @@ def node_of(authorization: str) -> Node | None:
 
 def record_heartbeat(node: Node, heartbeat: Heartbeat) -> bool:
     """False if the node has been revoked."""
-    found = Node.objects.filter(id=node.id).update(
-        last_seen=timezone.now(), hung_up=False, **heartbeat.model_dump()
-    )
-    nudge(DASHBOARDS)
-    return bool(found)
+    row, told, now = Node.objects.filter(id=node.id), heartbeat.model_dump(mode="json"), timezone.now()
+    if (stored := row.first()) is None:
+        return False
+    is_news = not stored.is_online or any(getattr(stored, name) != value for name, value in told.items())
+    # A node that has no socket sends one every second.
+    if is_news or (now - (stored.last_seen or now)).total_seconds() >= HEARTBEAT_SECONDS:
+        row.update(last_seen=now, hung_up=False, **told)
+    if is_news:
+        nudge(DASHBOARDS)
+    return True
+
+
+@transaction.atomic
+def record_pulses(heard: Mapping[int, Heartbeat]) -> None:
+    """By node: heartbeats that differ from the last in their activity and percent at most."""
+    rows = Node.objects.filter(id__in=heard)
+    moved, is_news = defaultdict(list), False
+    for node in rows.only("activity", "percent", "last_seen", "hung_up"):
+        progress = heard[node.id].activity, heard[node.id].percent
+        if progress != (node.activity, node.percent):
+            moved[progress].append(node.id)
+        is_news |= not node.is_online
+    rows.update(last_seen=timezone.now(), hung_up=False)
+    for (activity, percent), ids in moved.items():
+        Node.objects.filter(id__in=ids).update(activity=activity, percent=percent)
+    if moved or is_news:
+        nudge(DASHBOARDS)
 
 
 def record_hang_up(node: Node) -> None:

@@ -17,6 +17,11 @@ class Series:
     style: str
     points: list[tuple[float, float]]
 
+    @property
+    def line(self) -> str:
+        """Joined here, since a template takes ten times as long over the curves of 200 hospitals."""
+        return " ".join(f"{x},{y}" for x, y in self.points)
+
 
 @dataclass
 class Chart:

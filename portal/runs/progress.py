@@ -1,17 +1,19 @@
 """A run as an admin reads it, for the dashboard and REST alike."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from federation.protocol import Problem
 from portal.hospitals.models import Hospital
 from portal.registry.models import ModelVersion
-from portal.runs.control import serving
 from portal.runs.models import Assignment, Phase, Run
 from portal.runs.options import changed_settings
 
 State = Assignment.State
 UNDECIDED = "waiting for approval"
+#: Decoding these for every hospital would take longer than the rest of the query.
+UNSHOWN_OF_NODES = ("node__public_keys", "node__tasks", "node__shared_weights", "node__counts")
 
 
 @dataclass
@@ -59,10 +61,10 @@ class RunProgress:
 
     @property
     def could_join(self) -> list[Hospital]:
-        members = {member.hospital for member in self.members}
-        return [hospital for hospital in serving(self.run.task_id) if hospital not in members]
+        others = Hospital.objects.exclude(runs=self.run).exclude(node=None).select_related("node")
+        return [hospital for hospital in others if self.run.task_id in hospital.node.tasks]
 
-    @property
+    @cached_property
     def undecided(self) -> list[Hospital]:
         return [member.hospital for member in self.members if member.state == UNDECIDED]
 
@@ -71,7 +73,7 @@ class RunProgress:
         others = sum(member.state in ("done", "working", "waiting", "offline") for member in self.members)
         return self.phase is not None and others >= self.phase.least_answers
 
-    @property
+    @cached_property
     def awaited(self) -> list[Hospital]:
         return [member.hospital for member in self.members if member.is_awaited]
 
@@ -80,23 +82,33 @@ class RunProgress:
         return self.figures[max(self.figures)] if self.figures else None
 
 
+class _Part(NamedTuple):
+    """What is shown of an assignment. A masked round has a dozen for each hospital."""
+
+    state: str
+    problem: str
+
+
 def progress_of(run: Run) -> RunProgress:
     phase = run.phases.last()
     this_round = Assignment.objects.filter(phase__run=run, phase__round=phase.round if phase else 0)
-    latest = {assignment.hospital_id: assignment for assignment in this_round.order_by("phase_id")}
-    members = {h.id: _member(run, h, latest.get(h.id)) for h in run.hospitals.select_related("node")}
+    parts = this_round.order_by("phase_id").values_list("hospital", "state", "problem")
+    latest = {hospital: _Part(state, problem) for hospital, state, problem in parts}
+    hospitals = run.hospitals.select_related("node").defer(*UNSHOWN_OF_NODES)
+    members = {hospital.id: _member(run, hospital, latest.get(hospital.id)) for hospital in hospitals}
     evaluations = Assignment.objects.filter(
-        phase__run=run, phase__figures__isnull=False, state=State.RECEIVED, hospital__in=members
+        phase__run=run, phase__figures__isnull=False, state=State.RECEIVED
     )
     for hospital, number, own in evaluations.order_by("phase_id").values_list(
         "hospital", "phase__round", "figures"
     ):
-        members[hospital].figures[number] = own
+        if hospital in members:
+            members[hospital].figures[number] = own
     overall = {number: own for number, own in run.phases.values_list("round", "figures") if own}
     return RunProgress(run, phase, list(members.values()), overall)
 
 
-def _member(run: Run, hospital: Hospital, assignment: Assignment | None) -> Member:
+def _member(run: Run, hospital: Hospital, assignment: _Part | None) -> Member:
     node = hospital.node_or_none
     if node and run.is_active and run.id in node.refused_runs:
         return Member(hospital, "refused", Problem.DECLINED)

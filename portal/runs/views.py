@@ -1,4 +1,6 @@
 from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
@@ -20,8 +22,9 @@ from portal.runs.api import NewRunSerializer, chosen_hospital
 from portal.runs.charts import charts_of
 from portal.runs.models import Run
 from portal.runs.options import strategies_for, strategies_using
-from portal.runs.progress import progress_of
+from portal.runs.progress import UNSHOWN_OF_NODES, progress_of
 from portal.web.errors import errors_as_messages
+from portal.web.renderings import render_live
 from portal.web.serializers import form_for
 from portal.web.sockets import PageConsumer
 
@@ -36,19 +39,22 @@ class DashboardConsumer(PageConsumer):
 
 @for_roles(Role.ADMIN)
 def dashboard(request: HttpRequest) -> HttpResponse:
-    runs = Run.objects.select_related("task", "model_version__task")
-    hospitals = list(Hospital.objects.select_related("node"))
+    return render_live(request, "runs/dashboard.html", partial(_overview, request.GET.get("page")))
+
+
+def _overview(page: str | None) -> dict[str, Any]:
+    runs = Run.objects.select_related("task", "model_version__task__live")
+    hospitals = list(Hospital.objects.select_related("node").defer(*UNSHOWN_OF_NODES))
     nodes = [hospital.node for hospital in hospitals if hospital.node_or_none]
     shown = runs.filter(status__in=Run.ACTIVE).order_by("id") or runs[:1]
-    context = {
+    return {
         "hospitals": hospitals,
         "nodes": len(nodes),
         "online": sum(node.is_online for node in nodes),
         "live_models": ModelVersion.objects.live().count(),
         "shown": [(progress, charts_of(progress)) for progress in map(progress_of, shown)],
-        "page": Paginator(runs, 20).get_page(request.GET.get("page")),
+        "page": Paginator(runs, 20).get_page(page),
     }
-    return render(request, "runs/dashboard.html", context)
 
 
 @for_roles(Role.ADMIN)
@@ -85,8 +91,11 @@ def new_run(request: HttpRequest) -> HttpResponse:
 
 @for_roles(Role.ADMIN)
 def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
-    progress = progress_of(get_object_or_404(Run, id=run_id))
-    return render(request, "runs/run.html", {"progress": progress, "charts": charts_of(progress)})
+    def context() -> dict[str, Any]:
+        progress = progress_of(get_object_or_404(Run, id=run_id))
+        return {"progress": progress, "charts": charts_of(progress)}
+
+    return render_live(request, "runs/run.html", context)
 
 
 @require_POST
