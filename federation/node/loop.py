@@ -13,6 +13,7 @@ import torch
 from federation.home import home, is_disk_full, remove, write_whole
 from federation.messages import Tensors, read_tensors, write_tensors
 from federation.methods import ArchitectureName
+from federation.models.deltas import Delta
 from federation.node import approvals, definitions
 from federation.node.approvals import Standing
 from federation.node.cache import Cache
@@ -212,7 +213,7 @@ class WorkLoop:
             work.plan,
             permissions,
             lambda: begun.images.samples(state.folders.get(task), progress),
-            lambda: self._backbone(work, work.plan.architecture, work.backbone),
+            lambda: self._global_backbone(work, question.backbone_delta if question else None),
             self._cache,
             progress,
             begun.keep,
@@ -237,6 +238,14 @@ class WorkLoop:
                 remove(earlier)
             self._begun[key] = _Begun(RunImages(work, state.url), Keep(folder))
         return self._begun[key]
+
+    def _global_backbone(self, work: Work, delta: Delta | None) -> GlobalBackbone:
+        name, key = work.plan.architecture, (work.run, work.backbone)
+        if delta and key not in self._backbones:
+            held = [each.module.state_dict() for each in reversed(self._backbones.values())]
+            if tensors := delta.leading_to(work.backbone, held):
+                self._backbones[key] = GlobalBackbone.of(work.plan, name, tensors, None)
+        return self._backbone(work, name, work.backbone)
 
     def _backbone(self, work: Work, name: ArchitectureName, digest: str) -> GlobalBackbone:
         is_pretrained = digest == work.pretrained[name]
