@@ -1,19 +1,44 @@
-"""Conferra side by side with Flower."""
+"""Conferra side by side with Flower, as real processes on loopback. See docs/peers.md."""
 
 import argparse
+import sys
+import time
 from pathlib import Path
 
-from benchmarks.peers.idle import a_round, our_rounds
+from benchmarks.peers.measures import MEASURES, tuning
 from benchmarks.sets import print_header, print_row
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--data", required=True, type=Path, help="has TASK/train and TASK/test for each task")
-parser.add_argument("--only", nargs="+", choices=["round", "memory"])
-parser.add_argument("--nodes", nargs="+", type=int, default=[4, 10, 20])
-parser.add_argument("--rounds", type=int, default=4)
-options = parser.parse_args()
-print_header("nodes", "a round, s", "hub's CPU a round, s", "hub's peak, MB")
-for nodes in options.nodes:
-    marks = our_rounds(options.data, nodes, options.rounds)
-    seconds, cpu = a_round(marks, "seconds"), a_round(marks, "hub_cpu")
-    print_row(nodes, f"{seconds:.2f}", f"{cpu:.2f}", f"{marks[-1].peak_megabytes:.0f}")
+
+def _python(text: str) -> Path:
+    # Not resolved: an environment's Python is a link to the system's.
+    if not (path := Path(text).absolute()).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return path
+
+
+def main() -> None:
+    known = MEASURES | {"tuning": tuning}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, type=Path, help="has pap-cells and xray-pneumonia")
+    parser.add_argument("--flower", type=_python, metavar="PYTHON", help="without it, only Conferra runs")
+    parser.add_argument("--only", nargs="+", choices=known, default=list(MEASURES))
+    parser.add_argument("--nodes", nargs="+", type=int, help="for round and memory, in place of their own")
+    parser.add_argument("--rounds", type=int, default=4, help="for round, memory and bytes")
+    parser.add_argument("--flower-rounds", type=int, default=12, help="for time")
+    parser.add_argument("--seed", type=int, default=0, help="for bytes")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to try the command")
+    options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("--rounds must be 2 or more, since the first only starts the clock")
+    if "tuning" in options.only and not options.flower:
+        parser.error("tuning needs --flower")
+    print_header("measure", "Conferra", "peer", "ratio", "target")
+    for name in options.only:
+        began = time.monotonic()
+        for row in known[name](options):
+            print_row(*row)
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

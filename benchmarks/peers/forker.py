@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from benchmarks.peers.ours import IDLE_NODE
 from federation.node import cli
 from federation.node.site import Site
 from federation.strategies.gradient import fedavg
 from tests.e2e import forker
-
-IDLE_NODE = "idle-node"
 
 
 def _touch(site: Site, groups: Iterable[dict[str, Any]], *arguments: Any, **options: Any) -> None:

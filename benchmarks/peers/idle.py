@@ -2,12 +2,14 @@
 
 import random
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.peers.forker import IDLE_NODE
-from benchmarks.peers.ours import federation
+from benchmarks.peers.jobs import Job
+from benchmarks.peers.ours import IDLE_NODE, federation
+from benchmarks.peers.rivals import on_flower
 from benchmarks.peers.usage import Mark
 from federation.data.folders import list_folder, write_share
 from federation.data.tasks import BUILT_IN_TASKS
@@ -25,6 +27,7 @@ PLAN = {
 }
 
 
+@cache
 def our_rounds(data: Path, nodes: int, rounds: int) -> list[Mark]:
     entries = list_folder(data / TASK.name / "train", TASK).entries
     chosen = [replace(each, patient="") for each in random.Random(0).sample(entries, nodes * IMAGES_A_NODE)]
@@ -34,6 +37,11 @@ def our_rounds(data: Path, nodes: int, rounds: int) -> list[Mark]:
             write_share(chosen[number::nodes], TASK, folder)
         ours.enrol(folders, "--allow-unmasked", program=IDLE_NODE)
         return ours.rounds(rounds, **PLAN)
+
+
+@cache
+def flower_rounds(python: Path, nodes: int, rounds: int) -> list[Mark]:
+    return on_flower(python, Job([[]] * nodes, rounds)).marks[1:]
 
 
 def a_round(marks: list[Mark], figure: str) -> float:

@@ -19,11 +19,17 @@ from benchmarks.peers.usage import Mark, cpu_seconds, free_port, peak_megabytes
 from tests.e2e.forks import Fork, Forker
 from tests.e2e.processes import CONFERRA, Process, wait_for
 
+IDLE_NODE = "idle-node"
 POLL_SECONDS = 0.05
 _MAKE_ADMIN = (
     "from portal.accounts.models import User; "
     "print('token', User.objects.create(username='admin', role='admin').issue_token('benchmark'))"
 )
+_ROUND_ENDED = """
+SELECT closed, bytes_sent + bytes_received FROM runs_phase JOIN runs_run AS run ON run.id = run_id
+WHERE run_id = ? AND round = ? AND name = 'evaluate' AND stage IN ('plain', 'reveal') AND closed IS NOT NULL
+ORDER BY number LIMIT 1
+"""
 
 
 @cache
@@ -37,6 +43,10 @@ def _fork(home: Path, *command: object) -> tuple[Fork, Path]:
     (log := home / "output.log").touch()
     environment = os.environ | {"CONFERRA_HOME": str(home), "OMP_NUM_THREADS": "1"}
     return _forker().start(command, environment, log, log), log
+
+
+def _wait_until_ready(log: Path) -> None:
+    wait_for(lambda: "Waiting for work" in log.read_text(), describe=log.read_text)
 
 
 class Federation:
@@ -58,52 +68,63 @@ class Federation:
         )
         self._database = stack.enter_context(closing(sqlite3.connect(self.home / "portal/portal.sqlite3")))
 
-    def enrol(self, folders: Sequence[Path], *options: str, program: str = "conferra-node") -> None:
+    def enrol(self, folders: Sequence[Path | None], *options: str, program: str = "conferra-node") -> None:
+        """A node with no folder joins without the task, and so reads no image before `add_task`."""
         logs = []
         for folder in folders:
             name = f"hospital-{len(self.nodes)}"
             code = self.post("hospitals/", name=name)["join_code"]
-            join = ["join", self.url, code, "--task", self._task, "--data", folder, *options]
-            node, log = _fork(self.folder / name, program, *join)
+            task = ["--task", self._task, "--data", folder] if folder else []
+            node, log = _fork(self.folder / name, program, "join", self.url, code, *task, *options)
             self._stack.callback(node.wait)
             self._stack.callback(node.kill)
             self.nodes.append(node)
             logs.append(log)
         for log in logs:
-            wait_for(lambda log=log: "Waiting for work" in log.read_text(), describe=log.read_text)
+            _wait_until_ready(log)
+
+    def add_task(self, folders: Sequence[Path]) -> None:
+        commands = [
+            _fork(
+                self.folder / f"hospital-{at}",
+                "conferra-node",
+                "add-task",
+                "--task",
+                self._task,
+                "--data",
+                folder,
+            )
+            for at, folder in enumerate(folders)
+        ]
+        for command, log in commands:
+            assert command.wait() == 0, log.read_text()
 
     def post(self, path: str, **fields: object) -> dict[str, Any]:
         answer = self._admin.post(path, json=fields)
         assert answer.is_success, answer.text
         return answer.json()
 
-    def train(self, **settings: object) -> tuple[float, Path]:
-        """The seconds from asking for a run to its model version, and that version's folder."""
-        began, run = time.monotonic(), self._start(settings)
-        while self._is_running(run):
-            time.sleep(POLL_SECONDS)
-        seconds, shown = time.monotonic() - began, self._admin.get(f"runs/{run}/").json()
-        return seconds, self.home / "portal" / "models" / shown["model_version"]
+    def train(self, **settings: object) -> tuple[list[Mark], Path]:
+        """A whole run: its gradient rounds' marks, and its model version's folder."""
+        run, marks = self._watch(settings)
+        version = self._admin.get(f"runs/{run}/").json()["model_version"]
+        return marks, self.home / "portal" / "models" / version
 
     def rounds(self, count: int, **settings: object) -> list[Mark]:
-        """A mark for the end of each gradient round, evaluation included, by the hub's own clock."""
-        run, pid = self._start(settings | {"rounds": count + 1}), self.hub.popen.pid
-        marks: list[Mark] = []
-        while len(marks) < count and self._is_running(run):
-            time.sleep(POLL_SECONDS)
-            for closed, moved in self._database.execute(
-                "SELECT closed, bytes_sent + bytes_received FROM runs_phase JOIN runs_run r ON r.id = run_id "
-                "WHERE run_id = ? AND round = ? AND name = 'evaluate' AND stage IN ('plain', 'reveal') "
-                "AND closed IS NOT NULL LIMIT 1",
-                [run, len(marks) + 1],
-            ).fetchall():
-                seconds = datetime.fromisoformat(closed).timestamp()
-                marks.append(Mark(seconds, cpu_seconds(pid), peak_megabytes(pid), moved))
+        run, marks = self._watch(settings | {"rounds": count + 1}, count)
         self.post(f"runs/{run}/cancel/")
         return marks
 
-    def _start(self, settings: dict[str, object]) -> int:
-        return self.post("runs/", task=self._task, quorum=len(self.nodes), **settings)["id"]
+    def _watch(self, settings: dict[str, object], rounds: int | None = None) -> tuple[int, list[Mark]]:
+        """A mark for the end of each round, evaluation included, by the hub's own clock."""
+        run = self.post("runs/", task=self._task, quorum=len(self.nodes), **settings)["id"]
+        marks, pid = list[Mark](), self.hub.popen.pid
+        while len(marks) != rounds and self._is_running(run):
+            time.sleep(POLL_SECONDS)
+            for closed, moved in self._database.execute(_ROUND_ENDED, [run, len(marks) + 1]).fetchall():
+                seconds = datetime.fromisoformat(closed).timestamp()
+                marks.append(Mark(seconds, cpu_seconds(pid), peak_megabytes(pid), moved))
+        return run, marks
 
     def _is_running(self, run: int) -> bool:
         # Asking the API this often would take time from the hub.

@@ -1,0 +1,32 @@
+"""Runs a job on a peer, in the peer's own Python."""
+
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.peers.jobs import Job, running, written
+from benchmarks.peers.usage import Mark
+
+
+class Outcome(NamedTuple):
+    #: At the start, and after each round.
+    marks: list[Mark]
+    #: After each round, if the job has test images.
+    accuracies: list[float]
+
+
+def on_flower(python: Path, job: Job) -> Outcome:
+    with written(job) as file:
+        with (
+            running(python, "flower_app", "server", file) as server,
+            running(python, "flower_app", "clients", file) as clients,
+        ):
+            while server.poll() is None and not clients.poll():
+                time.sleep(0.2)
+            lines = [] if clients.poll() else server.communicate()[0].splitlines()
+        marks = [Mark(**json.loads(line)) for line in lines]
+        if not job.test:
+            return Outcome(marks, [])
+        with running(python, "flower_app", "accuracies", file) as scorer:
+            return Outcome(marks, list(map(float, scorer.communicate()[0].split())))
