@@ -1,6 +1,7 @@
 """Conferra side by side with Flower, as real processes on loopback. See docs/peers.md."""
 
 import argparse
+import signal
 import sys
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, type=Path, help="has pap-cells and xray-pneumonia")
     parser.add_argument("--flower", type=_python, metavar="PYTHON", help="without it, only Conferra runs")
+    parser.add_argument("--flare", type=_python, metavar="PYTHON", help="adds NVIDIA FLARE to round")
     parser.add_argument("--only", nargs="+", choices=known, default=list(MEASURES))
     parser.add_argument("--nodes", nargs="+", type=int, help="for round and memory, in place of their own")
     parser.add_argument("--rounds", type=int, default=4, help="for round, memory and bytes")
@@ -32,6 +34,8 @@ def main() -> None:
         parser.error("--rounds must be 2 or more, since the first only starts the clock")
     if "tuning" in options.only and not options.flower:
         parser.error("tuning needs --flower")
+    # As Ctrl-C, so that no process is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print_header("measure", "Conferra", "peer", "ratio", "target")
     for name in options.only:
         began = time.monotonic()

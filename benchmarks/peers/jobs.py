@@ -50,8 +50,8 @@ def running(python: Path, module: str, role: str, job: Path) -> Iterator[subproc
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
             [python, "-m", f"benchmarks.peers.{module}", role, job],
-            cwd=Path(__file__).parents[2],
-            env=os.environ | _ENVIRONMENT,
+            cwd=job.parent,
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": str(Path(__file__).parents[2])},
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,

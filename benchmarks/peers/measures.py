@@ -8,8 +8,9 @@ from itertools import product
 
 from benchmarks.peers import learning
 from benchmarks.peers.idle import a_round, flower_rounds, our_rounds
+from benchmarks.peers.jobs import Job
 from benchmarks.peers.learning import Cells
-from benchmarks.peers.rivals import on_flower
+from benchmarks.peers.rivals import flare_round_seconds, on_flower
 
 Rows = Iterator[tuple[str, str, str, str, str]]
 GOOD_ACCURACY = 0.95
@@ -30,6 +31,10 @@ def round_time(options: Namespace) -> Rows:
         for name, figure, target in (("", "seconds", "0.333"), (", the hub's CPU", "hub_cpu", "")):
             cells = _compared(a_round(ours, figure), theirs and a_round(theirs, figure), "{:.2f} s")
             yield f"a round with no training, {nodes} nodes{name}", *cells, target
+        if options.flare:
+            seconds = flare_round_seconds(options.flare, Job([[]] * nodes, options.rounds))
+            cells = _compared(a_round(ours, "seconds"), seconds, "{:.2f} s")
+            yield f"the same round against NVIDIA FLARE, {nodes} nodes", *cells, ""
 
 
 def memory(options: Namespace) -> Rows:

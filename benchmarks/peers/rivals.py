@@ -2,7 +2,9 @@
 
 import json
 import time
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.peers.jobs import Job, running, written
@@ -30,3 +32,14 @@ def on_flower(python: Path, job: Job) -> Outcome:
             return Outcome(marks, [])
         with running(python, "flower_app", "accuracies", file) as scorer:
             return Outcome(marks, list(map(float, scorer.communicate()[0].split())))
+
+
+def flare_round_seconds(python: Path, job: Job) -> float:
+    """The median, from one model's reaching the last client to the next's. The first round is left out."""
+    with written(job) as file:
+        with running(python, "flare_app", "simulator", file) as simulator:
+            output = simulator.communicate()[0]
+        times = [list(map(float, each.read_text().split())) for each in file.parent.glob("*.times")]
+    if list(map(len, times)) != [job.rounds + 1] * len(job.shares):
+        raise RuntimeError(f"FLARE did not finish its rounds:\n{output[-3000:]}")
+    return median(after - before for before, after in pairwise(list(map(max, *times))[1:]))
