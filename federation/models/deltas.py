@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from federation.messages import Message, Tensors, digest_of, encode
+from federation.messages import Message, Tensors, digest_of_tensors
 
 #: So many neighbouring values share a scale.
 _BLOCK = 64
@@ -42,7 +42,7 @@ class Delta(Message):
         """The backbone with that digest, if this change makes it from one of those that a node holds."""
         for before in filter(self._fits, held):
             after = self.applied_to({name: each.cpu() for name, each in before.items()})
-            if digest_of(encode(after)) == digest:
+            if digest_of_tensors(after) == digest:
                 return after
         return None
 

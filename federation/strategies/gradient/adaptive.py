@@ -44,7 +44,9 @@ class Adaptive(FedAvg):
                 before.variance.get(name, torch.tensor(tau**2)), change.square()
             )
             changes[name] = rate * size * momentum[name] / (variance[name].sqrt() + tau)
-        return self._evaluate(moved(step, changes).then(step.request, momentum=momentum, variance=variance))
+        return self._evaluate(
+            moved(step, changes.items()).then(step.request, momentum=momentum, variance=variance)
+        )
 
 
 class FedAdam(Adaptive):

@@ -5,7 +5,7 @@ Only parameters are trained and averaged; buffers such as BatchNorm statistics s
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -64,8 +64,12 @@ class Changes(Message):
     bias: Tensor
 
     def mean(self) -> Tensors:
+        return dict(self.means())
+
+    def means(self) -> Iterator[tuple[str, Tensor]]:
+        """One at a time, which spares the hub a whole model's memory."""
         sums = self.backbone | {"weight": self.weight, "bias": self.bias}
-        return {name: each / self.images for name, each in sums.items()}
+        return ((name, each / self.images) for name, each in sums.items())
 
 
 class Train(Request):
@@ -263,22 +267,22 @@ def model_of(step: Step) -> Tensors:
 
 def with_parameters(step: Step, parameters: Tensors) -> Step:
     """Takes any of them, named as by `model_of`."""
-    if not all(each.isfinite().all() for each in parameters.values()):
+    if not all(torch.stack(each.aminmax()).isfinite().all() for each in parameters.values()):
         raise ConferraError("Training diverged. Start a run with a lower learning rate.")
     model = model_of(step) | parameters
     head = step.head.with_layer(model.pop("weight"), model.pop("bias"))
     return replace(step.then(step.request, head=head), backbone=model)
 
 
-def moved(step: Step, changes: Tensors) -> Step:
+def moved(step: Step, changes: Iterable[tuple[str, Tensor]]) -> Step:
     model = model_of(step)
     return with_parameters(
-        step, {name: (model[name] + change).to(model[name].dtype) for name, change in changes.items()}
+        step, {name: (model[name] + change).to(model[name].dtype) for name, change in changes}
     )
 
 
 def averaged(step: Step, total: Changes) -> Step:
-    return moved(step, total.mean()) if total.images else step
+    return moved(step, total.means()) if total.images else step
 
 
 def has_converged(losses: tuple[float, ...], patience: int | None) -> bool:
