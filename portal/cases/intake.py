@@ -105,7 +105,7 @@ def store(order: Order, case: Case, file: ImageFile) -> tuple[Case, dict[Region,
         case = _insert(case, images, regions)
     except Exception:
         for image in images:
-            image.path.unlink(missing_ok=True)
+            scans.discard(image.path)
         raise
     return case, dict(zip(regions, at_hand, strict=False))
 

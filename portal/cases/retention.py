@@ -1,7 +1,5 @@
 """Deleting cases for good, on request and when they expire."""
 
-import time
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,12 +7,13 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 
-from federation.home import home
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.cases import agreement, readings
 from portal.cases.consumers import announce
 from portal.cases.models import Case, Image, RefusedFile
+from portal.storage import store
+from portal.stores.disk import Disk
 
 #: An upload writes its files before its rows, and a batch may still be arriving.
 GRACE = timedelta(hours=1)
@@ -22,6 +21,8 @@ GRACE = timedelta(hours=1)
 
 @transaction.atomic
 def delete_case(case: Case) -> None:
+    # Nobody is told that a case is gone while its scans cannot be reached.
+    store().probe()
     announce(case)
     case.delete()
     readings.forget()
@@ -51,10 +52,12 @@ def sweep() -> bool:
 
 
 def _remove_stray_files() -> None:
+    # The rows are read after the files, so that none that has arrived meanwhile is missed.
+    old = list(store().older_than(settings.PORTAL_HOME / "scans", GRACE.total_seconds()))
     known = {image_id.hex for image_id in Image.objects.values_list("id", flat=True).iterator()}
-    strays = [path for path in home("portal", "scans").iterdir() if path.name not in known]
-    for path in [*strays, *Path(settings.FILE_UPLOAD_TEMP_DIR).glob("*.upload*")]:
-        # An upload that is under way renames and removes its own files.
-        with suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > GRACE.total_seconds():
-                path.unlink()
+    for path in old:
+        if path.name not in known:
+            store().unlink(path)
+    for path in Disk().older_than(Path(settings.FILE_UPLOAD_TEMP_DIR), GRACE.total_seconds()):
+        if path.match("*.upload*"):
+            path.unlink(missing_ok=True)

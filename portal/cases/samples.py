@@ -1,6 +1,7 @@
 """The images that a demo offers to try."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from federation.data.synthetic import is_synthetic
 from federation.home import home
 from federation.imaging.display import render
 from federation.imaging.reader import read_image
+from portal.storage import store
 
 MAX_SAMPLES = 12
 THUMBNAIL_SIDE = 160
@@ -21,7 +23,7 @@ class Sample:
     path: Path
 
     def read(self) -> bytes:
-        return self.path.read_bytes()
+        return store().read(self.path)
 
     @property
     def is_synthetic(self) -> bool:
@@ -34,7 +36,6 @@ class Sample:
 
 
 def offered(task_name: str) -> list[Sample]:
-    paths = sorted((home("samples") / task_name).glob("[!.]*"))
-    return [Sample(path) for path in paths if path.is_file() and path.suffix.lower() in _SUFFIXES][
-        :MAX_SAMPLES
-    ]
+    paths = sorted(store().children(home("samples") / task_name))
+    images = (path for path in paths if path.suffix.lower() in _SUFFIXES and not path.name.startswith("."))
+    return list(map(Sample, islice(filter(store().exists, images), MAX_SAMPLES)))

@@ -1,7 +1,9 @@
 """The files that hold images' pixels."""
 
 import hashlib
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,24 @@ from django.db.models.signals import post_delete
 from django.dispatch import receiver
 from django.utils.crypto import salted_hmac
 
-from federation.home import write_whole
 from federation.imaging.scan import Scan
 from federation.imaging.storage import dump_scan, load_scan
 from portal.cases.models import Image
+from portal.storage import StoreUnavailableError, store
 
 
 def save(image: Image, scan: Scan) -> None:
-    image.path.parent.mkdir(mode=0o700, exist_ok=True)
-    write_whole(image.path, dump_scan(scan))
+    store().write(image.path, dump_scan(scan))
 
 
 def load(image: Image) -> Scan:
-    return load_scan(image.path.read_bytes())
+    return load_scan(store().read(image.path))
+
+
+def discard(path: Path) -> None:
+    """For a file that no row names. If the store is away, the sweep finds it later."""
+    with suppress(StoreUnavailableError):
+        store().unlink(path)
 
 
 def pixel_digest(scan: Scan) -> str:
@@ -33,4 +40,4 @@ def pixel_digest(scan: Scan) -> str:
 
 @receiver(post_delete, sender=Image)
 def _remove_file(instance: Image, **kwargs: Any) -> None:
-    transaction.on_commit(partial(instance.path.unlink, missing_ok=True))
+    transaction.on_commit(partial(discard, instance.path))

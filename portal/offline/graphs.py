@@ -13,9 +13,10 @@ from pathlib import Path
 from django.conf import settings
 
 import federation
-from federation.home import PARTIAL, home, remove
+from federation.home import PARTIAL, home
 from federation.models.portable.description import DESCRIPTION_FILE, Description, edition
 from portal.registry.models import ModelVersion
+from portal.storage import store
 from portal.web.errors import ConflictError
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def folder_of(version: ModelVersion) -> Path:
 
 def description_of(version: ModelVersion) -> Description | None:
     try:
-        return Description.model_validate_json((folder_of(version) / DESCRIPTION_FILE).read_bytes())
+        return Description.model_validate_json(store().read(folder_of(version) / DESCRIPTION_FILE))
     except FileNotFoundError:
         return None
 
@@ -64,8 +65,9 @@ def request_graph(version: ModelVersion) -> Description | Export:
 
 def _remove_unused() -> None:
     used = set(map(folder_of, ModelVersion.objects.live()))
-    for folder in set(home("portal", "graphs").glob("[!.]*")) - used:
-        remove(folder)
+    for folder in set(store().children(home("portal", "graphs"))) - used:
+        if not folder.name.startswith("."):
+            store().remove(folder)
 
 
 def _export(version: ModelVersion) -> None:
@@ -77,13 +79,13 @@ def _export(version: ModelVersion) -> None:
         ):
             (written := Path(staging, "graph")).mkdir()
             _run_exporter(version, written, export)
+            store().remove(folder_of(version))
+            store().add_folder(written, folder_of(version), last=DESCRIPTION_FILE)
             with _exports_lock:
-                remove(folder_of(version))
-                written.rename(folder_of(version))
                 del _exports[version.id]
     except OSError as error:
         logger.exception("The export of %s failed.", version)
-        export.problem = f"The model could not be prepared for a browser: {error.strerror}."
+        export.problem = f"The model could not be prepared for a browser: {str(error.strerror).rstrip('.')}."
     except ConflictError as error:
         export.problem = str(error)
 
@@ -93,7 +95,7 @@ def _run_exporter(version: ModelVersion, target: Path, export: Export) -> None:
     with (
         tempfile.TemporaryFile("w+") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", "federation.models.portable", version.folder, target],
+            [sys.executable, "-m", "federation.models.portable", store().cached(version.folder), target],
             cwd=Path(federation.__file__).parents[1],
             # One core, so that opinions stay quick, and no GPU, as in a browser.
             env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},

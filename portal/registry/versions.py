@@ -8,16 +8,21 @@ from pathlib import Path
 from django.db import transaction
 
 from federation.home import PARTIAL, home
-from federation.models.bundle import Bundle
+from federation.models.bundle import CARD_FILE, Bundle
 from federation.models.inference import Model
 from portal.hospitals.nodes import DASHBOARDS
 from portal.registry.models import ModelVersion, Task
+from portal.storage import store
 from portal.web.errors import ConflictError
 from portal.web.nudges import nudge
 
 MOST_LOADED = 8
-_load = lru_cache(maxsize=MOST_LOADED)(Model.load)
 _loading = threading.Lock()
+
+
+@lru_cache(maxsize=MOST_LOADED)
+def _load(folder: Path) -> Model:
+    return Model.load(store().cached(folder))
 
 
 def loaded(version: ModelVersion) -> Model:
@@ -36,8 +41,7 @@ def register(bundle: Bundle, hospital: int | None = None) -> ModelVersion:
             hospital_id=hospital,
         )
         # Two runs on the same images can give the very same version.
-        if not version.folder.exists():
-            written.rename(version.folder)
+        store().add_folder(written, version.folder, last=CARD_FILE)
     ModelVersion.objects.bulk_create([version], ignore_conflicts=True)
     return version
 

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from django.conf import settings
+
 if TYPE_CHECKING:
     from federation.messages import Tensors
 
@@ -15,7 +17,7 @@ class StoreUnavailableError(OSError):
     """Nothing is lost, and the same call may work later. Not a ConferraError, which would fail a run."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(errno.EIO, f"the file store is unavailable: {cause}")
+        super().__init__(errno.EIO, f"The portal's file store is unavailable ({cause}).")
 
 
 class Store(ABC):
@@ -63,6 +65,18 @@ class Store(ABC):
     @abstractmethod
     def remove(self, path: Path) -> None:
         """A file or a folder, which may be gone already."""
+
+    @abstractmethod
+    def unlink(self, path: Path) -> None:
+        """A file, which may be gone already."""
+
+    def keeps_deleted_files(self) -> bool | None:
+        """None if it does not say."""
+        return False
+
+    def probe(self) -> None:
+        """Raises StoreUnavailableError if it does not answer, or refuses the portal's keys."""
+        self.exists(settings.PORTAL_HOME / "probe")
 
     def read(self, path: Path) -> bytes:
         stream, _ = self.open(path)

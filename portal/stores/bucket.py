@@ -2,10 +2,12 @@
 
 import errno
 import io
+import math
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +15,13 @@ from typing import IO, Any, NoReturn, cast
 
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    ReadTimeoutError,
+)
 from django.conf import settings
 from storages.backends.s3 import S3Storage
 from urllib3.exceptions import HTTPError
@@ -24,6 +32,7 @@ from portal.stores.cache import cached_copy
 from portal.stores.options import BucketOptions
 
 CHUNK_BYTES = 2**20
+_SPARED_SECONDS = 1
 #: The most that S3 takes in one request. A crash during an upload in parts would leave them in the bucket.
 _SINGLE_UPLOAD_BYTES = 5 * 2**30
 
@@ -31,31 +40,42 @@ _SINGLE_UPLOAD_BYTES = 5 * 2**30
 class _PrivateObjects(S3Storage):
     @cached_property
     def connection(self) -> Any:
-        """One for all threads, since making one takes longer than most requests. Its client is thread-safe."""
+        """One for all threads, since making one takes longer than a request. Its client is thread-safe."""
         return super().connection
 
     def url(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError("A stored file has no address: the portal checks and logs every read.")
 
 
-@contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except ClientError as error:
-        if (code := error.response["Error"].get("Code")) == "NoSuchKey":
-            raise FileNotFoundError(errno.ENOENT, "The bucket has no such file") from None
-        raise StoreUnavailableError(f"it answers {code}") from error
-    except (BotoCoreError, HTTPError) as error:
-        raise StoreUnavailableError(type(error).__name__) from error
+class _Link:
+    """Turns boto3's errors into the store's. After a timeout, callers are spared their own for a moment."""
+
+    def __init__(self) -> None:
+        self._timed_out = -math.inf
+
+    @contextmanager
+    def used(self) -> Iterator[None]:
+        if time.monotonic() - self._timed_out < _SPARED_SECONDS:
+            raise StoreUnavailableError("it does not answer")
+        try:
+            yield
+        except ClientError as error:
+            if (code := error.response["Error"].get("Code")) == "NoSuchKey":
+                raise FileNotFoundError(errno.ENOENT, "The bucket has no such file") from None
+            raise StoreUnavailableError(f"it answers {code}") from error
+        except (ConnectTimeoutError, ReadTimeoutError, EndpointConnectionError) as error:
+            self._timed_out = time.monotonic()
+            raise StoreUnavailableError("it does not answer") from error
+        except (BotoCoreError, HTTPError) as error:
+            raise StoreUnavailableError(type(error).__name__) from error
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, body: IO[bytes]) -> None:
-        self._body = body
+    def __init__(self, body: IO[bytes], link: _Link) -> None:
+        self._body, self._link = body, link
 
     def read(self, size: int = -1) -> bytes:
-        with _reaching():
+        with self._link.used():
             return self._body.read() if size < 0 else self._body.read(size)
 
     def close(self) -> None:
@@ -75,7 +95,7 @@ def _nameless() -> Iterator[IO[bytes]]:
 
 class Bucket(Store):
     def __init__(self, options: BucketOptions) -> None:
-        self.options = options
+        self.options, self._link = options, _Link()
         self._objects = _PrivateObjects(
             endpoint_url=options.endpoint,
             bucket_name=options.bucket,
@@ -100,8 +120,8 @@ class Bucket(Store):
     def _key(self, path: Path) -> str:
         return (self.options.prefix / path.relative_to(settings.PORTAL_HOME.parent)).as_posix()
 
-    def upload(self, file: IO[bytes], path: Path) -> None:
-        with _reaching():
+    def _upload(self, file: IO[bytes], path: Path) -> None:
+        with self._link.used():
             self._objects.save(self._key(path), file)
 
     @contextmanager
@@ -109,21 +129,24 @@ class Bucket(Store):
         with _nameless() as file:
             yield file
             file.flush()
-            self.upload(file, path)
+            self._upload(file, path)
 
     def write(self, path: Path, data: bytes) -> None:
-        self.upload(io.BytesIO(data), path)
+        self._upload(io.BytesIO(data), path)
+
+    def add_file(self, written: Path, path: Path) -> None:
+        with written.open("rb") as file:
+            self._upload(file, path)
 
     def add_folder(self, written: Path, folder: Path, last: str) -> None:
         if not self.exists(folder / last):
             for path in sorted(written.iterdir(), key=lambda path: path.name == last):
-                with path.open("rb") as file:
-                    self.upload(file, folder / path.name)
+                self.add_file(path, folder / path.name)
 
     def open(self, path: Path) -> tuple[IO[bytes], int]:
-        with _reaching():
+        with self._link.used():
             answer = self._client.get_object(Bucket=self.options.bucket, Key=self._key(path))
-        return cast(IO[bytes], _Download(answer["Body"])), answer["ContentLength"]
+        return cast(IO[bytes], _Download(answer["Body"], self._link)), answer["ContentLength"]
 
     def _download(self, path: Path, file: IO[bytes]) -> None:
         stream, _ = self.open(path)
@@ -157,12 +180,12 @@ class Bucket(Store):
         return any(entry["Key"] == key for entry in first)
 
     def _pages(self, **query: Any) -> Iterator[dict[str, Any]]:
-        with _reaching():
+        with self._link.used():
             paginator = self._client.get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self.options.bucket, **query)
 
     def children(self, folder: Path) -> list[Path]:
-        with _reaching():
+        with self._link.used():
             folders, files = self._objects.listdir(self._key(folder))
         return [folder / name for name in (*folders, *files)]
 
@@ -176,10 +199,17 @@ class Bucket(Store):
     def remove(self, path: Path) -> None:
         key = self._key(path)
         inside = [each["Key"] for page in self._pages(Prefix=f"{key}/") for each in page.get("Contents", ())]
-        with _reaching():
+        with self._link.used():
             for each in [*inside, key]:
                 self._objects.delete(each)
 
-    def keeps_deleted_files(self) -> bool:
-        with _reaching():
+    def unlink(self, path: Path) -> None:
+        with self._link.used():
+            self._objects.delete(self._key(path))
+
+    def keeps_deleted_files(self) -> bool | None:
+        self.probe()
+        # Some servers have no versions to tell of, and some keys may not ask.
+        with self._link.used(), suppress(ClientError):
             return self._client.get_bucket_versioning(Bucket=self.options.bucket).get("Status") == "Enabled"
+        return None

@@ -54,3 +54,6 @@ class Disk(Store):
 
     def remove(self, path: Path) -> None:
         remove(path)
+
+    def unlink(self, path: Path) -> None:
+        path.unlink(missing_ok=True)

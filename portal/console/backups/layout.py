@@ -13,4 +13,11 @@ SECRET_KEY = "secret-key"
 MODELS = "models"
 SCANS = "scans"
 
+BY_OTHER_MEANS = (
+    'With PostgreSQL, use its own tools. To back up: run `pg_dump --format=custom "$DATABASE_URL"`, then copy '
+    "portal/files-mark, portal/models and portal/scans from the bucket or the shared home, but never "
+    "portal/runs, and keep CONFERRA_SECRET_KEY. To restore: put those files back, then run `pg_restore`. "
+    "docs/storage.md has the steps."
+)
+
 STORED_FILE = re.compile(rf"{SCANS}/[0-9a-f]{{32}}|{MODELS}/[0-9a-f]+/\w[\w.-]*")

@@ -9,23 +9,33 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from django.conf import settings
+from django.db import connection
 
 from federation.errors import ConferraError
-from federation.home import PARTIAL, home, sole_use
+from federation.home import PARTIAL, home, remove, sole_use
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.console.backups import layout
 from portal.console.database import refuse_newer
+from portal.console.models import FilesMark
 from portal.console.server import prepared_portal
 from portal.runs import engine
 from portal.runs.models import Run
+from portal.storage import store
+from portal.stores import joining
+from portal.stores.moving import copy_checked
 
 
 def restore_backup(source: Path) -> str:
     """Returns when the backup was made."""
-    with sole_use(settings.PORTAL_HOME, "portal"):
+    if connection.vendor != "sqlite":
+        raise ConferraError(layout.BY_OTHER_MEANS)
+    with sole_use(settings.PORTAL_HOME, "portal"), joining.explaining_outage():
         if _holds_state():
             raise ConferraError(f"{home()} already holds a portal. Set CONFERRA_HOME to an empty folder.")
+        if settings.BUCKET and (joining.lasting_files(store()) or store().exists(joining.mark_file())):
+            raise ConferraError("The bucket already holds a portal. Set CONFERRA_S3_URL to an empty one.")
+        joining.refuse_versioning()
         with tempfile.TemporaryDirectory(dir=settings.PORTAL_HOME, prefix=PARTIAL) as staging:
             created = _unpack(source, Path(staging))
             _move_in(Path(staging))
@@ -55,6 +65,9 @@ def _unpack(source: Path, staging: Path) -> str:
                 Path(archive.extract(name, staging)).chmod(0o600)
         with closing(sqlite3.connect(staging / layout.DATABASE)) as database:
             refuse_newer(database.execute("SELECT app, name FROM django_migrations"))
+            # The files get a new place. An older database has no mark.
+            if database.execute(f"PRAGMA table_info({FilesMark._meta.db_table})").fetchall():
+                database.executescript(f"DELETE FROM {FilesMark._meta.db_table}")
         return str(manifest["created"])
     except OSError as error:
         raise ConferraError(f"{source} cannot be restored: {error.strerror}.") from error
@@ -64,6 +77,12 @@ def _unpack(source: Path, staging: Path) -> str:
 
 def _move_in(staging: Path) -> None:
     """The database goes last, so that it never names a file that has not arrived."""
+    if settings.BUCKET:
+        for file in [*staging.glob(f"{layout.MODELS}/*/*"), *staging.glob(f"{layout.SCANS}/*")]:
+            copy_checked(file, settings.PORTAL_HOME / file.relative_to(staging))
+        remove(staging / layout.MODELS)
+        remove(staging / layout.SCANS)
+    remove(joining.mark_file())
     for name in (layout.MODELS, layout.SCANS, layout.SECRET_KEY, layout.DATABASE):
         if (path := staging / name).is_dir():
             path.chmod(0o700)

@@ -14,21 +14,27 @@ from django.utils import timezone
 
 from federation.errors import ConferraError
 from federation.home import PARTIAL, replacing
+from federation.models.bundle import CARD_FILE, WEIGHTS_FILE
 from portal.audit.log import record
 from portal.audit.models import Action
 from portal.cases.models import Image
 from portal.console.backups import layout
 from portal.console.database import require_database
 from portal.registry.models import ModelVersion
+from portal.storage import store
+from portal.stores.joining import explaining_outage
 
 
 def write_backup(target: Path) -> list[str]:
     """Returns what the database names but the home has lost."""
+    if connection.vendor != "sqlite":
+        raise ConferraError(layout.BY_OTHER_MEANS)
     require_database()
     if target.exists():
         raise ConferraError(f"{target} exists already. Choose another name.")
     try:
         with (
+            explaining_outage(),
             replacing(target) as file,
             ZipFile(file, "w", strict_timestamps=False) as archive,
             tempfile.TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as staging,
@@ -65,8 +71,9 @@ def _copy_stored_files(archive: ZipFile, snapshot: Path) -> set[str]:
 def _copy(archive: ZipFile, name: str) -> bool:
     path = settings.PORTAL_HOME / name
     try:
-        for file in sorted(path.glob("[!.]*")) if path.is_dir() else [path]:
-            archive.write(file, file.relative_to(settings.PORTAL_HOME))
+        for file in [path / CARD_FILE, path / WEIGHTS_FILE] if name.startswith(layout.MODELS) else [path]:
+            with store().local(file) as copy:
+                archive.write(copy, file.relative_to(settings.PORTAL_HOME))
     except FileNotFoundError:
         return False
     return True

@@ -14,6 +14,7 @@ from federation.errors import ConferraError
 from federation.home import home
 from federation.imaging.files import read_file
 from federation.imaging.reader import read_image
+from portal.storage import store
 
 #: Enough for each label to have the 19 held-out images that 95% coverage needs, with a margin.
 SYNTHETIC_IMAGES_PER_LABEL = 40
@@ -92,8 +93,8 @@ def _patient(entry: Entry) -> str:
 
 
 def _write_samples(source: Source, patients: list[str]) -> set[str]:
-    shutil.rmtree(home("samples", source.task.name))
-    folder, spared = home("samples", source.task.name), set()
+    folder, spared = home("samples") / source.task.name, set()
+    store().remove(folder)
     for label, name in {each.label: label_name(each, source.task) for each in source.entries}.items():
         by_patient = {
             p: entry for p, entry in zip(patients, source.entries, strict=True) if entry.label == label
@@ -101,6 +102,7 @@ def _write_samples(source: Source, patients: list[str]) -> set[str]:
         if len(by_patient) >= PATIENTS_TO_SPARE_ONE:
             patient, entry = by_patient.popitem()
             prefix = "synthetic-" if entry.variables.get("synthetic") else ""
-            shutil.copyfile(entry.path, folder / f"{prefix}{name.replace('|', '+')}{entry.path.suffix}")
+            sample = folder / f"{prefix}{name.replace('|', '+')}{entry.path.suffix}"
+            store().write(sample, entry.path.read_bytes())
             spared.add(patient)
     return spared
