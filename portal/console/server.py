@@ -18,6 +18,7 @@ from federation.home import remove, sole_use
 from portal.console.database import bring_up_to_date
 from portal.hospitals.models import Node
 from portal.outages import outages
+from portal.stores.joining import join_store
 from portal.web.nudges import nudge
 from portal.workers import Worker, start_workers
 
@@ -46,6 +47,7 @@ def _allow_many_sockets() -> None:
 def _alone() -> Iterator[None]:
     with sole_use(settings.PORTAL_HOME, "portal"):
         bring_up_to_date()
+        join_store()
         for interrupted in Path(settings.FILE_UPLOAD_TEMP_DIR).iterdir():
             remove(interrupted)
         Node.objects.update(hung_up=True)
@@ -57,6 +59,7 @@ def _beside_others(serves: bool) -> Iterator[None]:
     from portal.cluster import presence, scratch
 
     bring_up_to_date()
+    join_store()
     connection.close()
     presence.join(serves=serves)
     Worker(scratch.remove_abandoned, idle_seconds=600, everywhere=True)

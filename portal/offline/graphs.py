@@ -15,6 +15,9 @@ from django.conf import settings
 import federation
 from federation.home import PARTIAL, home
 from federation.models.portable.description import DESCRIPTION_FILE, Description, edition
+from django.db import DatabaseError, connection
+from portal import locks
+from portal.outages import SERVICE_AWAY
 from portal.registry.models import ModelVersion
 from portal.storage import store
 from portal.web.errors import ConflictError
@@ -27,7 +30,7 @@ FAILED = "The model could not be prepared for a browser. Try again; the portal's
 
 @dataclass
 class Export:
-    activity: str = "Waiting for another model"
+    activity: str = "Waiting for another export"
     percent: int = 0
     problem: str = ""
 
@@ -55,8 +58,8 @@ def request_graph(version: ModelVersion) -> Description | Export:
         if description := description_of(version):
             return description
         if version.id not in _exports:
-            _exports[version.id] = Export()
             _remove_unused()
+            _exports[version.id] = Export()
             threading.Thread(target=_export, args=[version], name="export", daemon=True).start()
         if _exports[version.id].problem:
             raise ConflictError(_exports.pop(version.id).problem)
@@ -73,21 +76,29 @@ def _remove_unused() -> None:
 def _export(version: ModelVersion) -> None:
     export = _exports[version.id]
     try:
-        with (
-            _one_at_a_time,
-            tempfile.TemporaryDirectory(dir=home("portal", "graphs"), prefix=PARTIAL) as staging,
-        ):
-            (written := Path(staging, "graph")).mkdir()
-            _run_exporter(version, written, export)
-            store().remove(folder_of(version))
-            store().add_folder(written, folder_of(version), last=DESCRIPTION_FILE)
-            with _exports_lock:
-                del _exports[version.id]
+        # Whoever waits may ask each web process in turn. One exports, and the others find its graph.
+        with _one_at_a_time, locks.holding(f"graph of {version.id}"):
+            if description_of(version) is None:
+                _make_graph(version, export)
+        with _exports_lock:
+            del _exports[version.id]
     except OSError as error:
         logger.exception("The export of %s failed.", version)
         export.problem = f"The model could not be prepared for a browser: {str(error.strerror).rstrip('.')}."
     except ConflictError as error:
         export.problem = str(error)
+    except DatabaseError:
+        export.problem = SERVICE_AWAY
+    finally:
+        connection.close()
+
+
+def _make_graph(version: ModelVersion, export: Export) -> None:
+    with tempfile.TemporaryDirectory(dir=home("portal", "graphs"), prefix=PARTIAL) as staging:
+        (written := Path(staging, "graph")).mkdir()
+        _run_exporter(version, written, export)
+        store().remove(folder_of(version))
+        store().add_folder(written, folder_of(version), last=DESCRIPTION_FILE)
 
 
 def _run_exporter(version: ModelVersion, target: Path, export: Export) -> None:

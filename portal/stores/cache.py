@@ -12,7 +12,7 @@ from filelock import FileLock
 from federation.home import PARTIAL, remove
 
 #: A copy that was asked for this recently may be about to be opened. Once open, it survives its removal.
-IN_USE_SECONDS = 120
+IN_USE_SECONDS = 30
 
 
 def cached_copy(folder: Path, name: str, fetch: Callable[[Path], None], most_bytes: int) -> Path:

@@ -23,7 +23,7 @@ _ELSEWHERE = (
     "or mount the same CONFERRA_HOME on every machine."
 )
 _FOREIGN = (
-    "The files in {place} belong to another portal's database. Choose an empty place, or that database."
+    "The files in {place} belong to another portal's database. Use that one, or an empty place."
 )
 
 
@@ -75,7 +75,7 @@ def claim(*, moving_from: Store | None = None) -> None:
     # Committed before the file is written, so that a crash between the two is harmless.
     FilesMark.objects.get_or_create(id=1)
     with transaction.atomic():
-        mark = FilesMark.objects.select_for_update().get()
+        mark = FilesMark.objects.get()
         own, found = str(mark).encode(), _mark_in(store())
         if found not in (None, own):
             raise ConferraError(_FOREIGN.format(**place))

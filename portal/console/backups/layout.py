@@ -14,7 +14,7 @@ MODELS = "models"
 SCANS = "scans"
 
 BY_OTHER_MEANS = (
-    'With PostgreSQL, use its own tools. To back up: run `pg_dump --format=custom "$DATABASE_URL"`, then copy '
+    "With PostgreSQL, use its own tools. To back up: run `pg_dump --format=custom`, then copy "
     "portal/files-mark, portal/models and portal/scans from the bucket or the shared home, but never "
     "portal/runs, and keep CONFERRA_SECRET_KEY. To restore: put those files back, then run `pg_restore`. "
     "docs/storage.md has the steps."
