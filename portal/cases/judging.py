@@ -18,6 +18,7 @@ from portal.cases.models import Case, Origin, Region, Stage
 from portal.cases.readings import reading_of
 from portal.cases.regions import may_be_marked
 from portal.cases.summaries import explained_label, summarise, without_verdict
+from portal.outages import service_is_away
 from portal.registry.versions import loaded
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,10 @@ def _judge(model: Model, region: Region, scan: Scan | None) -> None:
     started = time.perf_counter()
     try:
         opinion = reading_of(model, region, scan).opinion
-    except Exception:
+    except Exception as error:
+        # The region stays unread, for a worker to try again.
+        if service_is_away(error):
+            raise
         logger.exception("The opinion on %s failed.", region)
         opinion = FAILED
     if region.origin == Origin.MARKED and not may_be_marked(model.task):

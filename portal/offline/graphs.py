@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from django.conf import settings
+from django.db import DatabaseError, connection
 
 import federation
 from federation.home import PARTIAL, home
 from federation.models.portable.description import DESCRIPTION_FILE, Description, edition
-from django.db import DatabaseError, connection
 from portal import locks
 from portal.outages import SERVICE_AWAY
 from portal.registry.models import ModelVersion

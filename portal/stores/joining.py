@@ -22,9 +22,7 @@ _ELSEWHERE = (
     "This portal's files are not in {place}. Give every process the same CONFERRA_S3_URL, "
     "or mount the same CONFERRA_HOME on every machine."
 )
-_FOREIGN = (
-    "The files in {place} belong to another portal's database. Use that one, or an empty place."
-)
+_FOREIGN = "The files in {place} belong to another portal's database. Use that one, or an empty place."
 
 
 def mark_file() -> Path:

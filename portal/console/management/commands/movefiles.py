@@ -8,9 +8,7 @@ from federation.home import sole_use
 
 
 class Command(BaseCommand):
-    help = (
-        "Move this home's stored files into the bucket at CONFERRA_S3_URL. Stop the portal first."
-    )
+    help = "Move this home's stored files into the bucket at CONFERRA_S3_URL. Stop the portal first."
     requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
