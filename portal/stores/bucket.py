@@ -158,6 +158,7 @@ class Bucket(Store):
     def local(self, path: Path) -> Iterator[Path]:
         with _nameless() as file:
             self._download(path, file)
+            file.seek(0)
             yield Path(file.name)
 
     def cached(self, path: Path) -> Path:
