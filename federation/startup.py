@@ -3,17 +3,31 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 #: From glibc's malloc.h.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def tune_process() -> None:
     # The objects that the libraries make as they load never become garbage, and are slow to walk.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    # Large tensors get huge pages, in which fresh memory is filled ten times as fast.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each layer's output goes back to the system, and the next batch faults it in page by page.
         for setting, megabytes in (_MMAP_THRESHOLD, 32), (_TRIM_THRESHOLD, 128):
             ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
+
+
+def share_one_heap() -> None:
+    """For a server. Each of its many threads would otherwise keep the most memory that it ever used."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)
+
+
+def give_back_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -6,6 +6,7 @@ threads for each middleware, and stores a whole body before the view may read it
 
 import asyncio
 import re
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from io import IOBase
@@ -22,6 +23,8 @@ from django.http import HttpResponseBase, JsonResponse
 UPDATE_PATH = re.compile(r"/node/assignments/[^/]+/update")
 #: A sender that is silent for longer gives its thread back.
 SILENCE_SECONDS = 120
+#: Handing each piece to the thread by itself would cost more than storing it.
+_GATHERED_BYTES = 2**20
 
 # A thread is started only when none is idle. Updates have their own, so that slow links hold up no page.
 _views = ThreadPoolExecutor(64, "view")
@@ -33,22 +36,31 @@ class _Arriving(IOBase):
 
     def __init__(self, receive: Any) -> None:
         self._receive, self._loop, self._has_more = receive, asyncio.get_running_loop(), True
+        self._pieces: deque[bytes] = deque()
 
     def read(self, size: int = -1) -> bytes:
-        # A connection from a pool goes back there while the sender is awaited.
-        close_old_connections()
-        return asyncio.run_coroutine_threadsafe(self.next_piece(), self._loop).result()
+        if self._has_more and not self._pieces:
+            # A connection from a pool goes back there while the sender is awaited.
+            close_old_connections()
+            asyncio.run_coroutine_threadsafe(self._gather(), self._loop).result()
+        return self._pieces.popleft() if self._pieces else b""
 
-    async def next_piece(self) -> bytes:
+    async def drop_rest(self) -> None:
         while self._has_more:
-            message = {"type": "http.disconnect"}
+            self._pieces.clear()
+            await self._gather()
+
+    async def _gather(self) -> None:
+        size = 0
+        while self._has_more and size < _GATHERED_BYTES:
+            message: dict[str, Any] = {}
             with suppress(TimeoutError):
                 async with asyncio.timeout(SILENCE_SECONDS):
                     message = await self._receive()
             self._has_more = bool(message.get("more_body"))
             if piece := message.get("body"):
-                return cast(bytes, piece)
-        return b""
+                self._pieces.append(piece)
+                size += len(piece)
 
 
 class Handler(ASGIHandler):
@@ -65,9 +77,9 @@ class Handler(ASGIHandler):
         with closing(body):
             respond = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
             response = await respond(scope, body)
-            # A sender may read no answer until it has sent everything.
-            while isinstance(body, _Arriving) and await body.next_piece():
-                pass
+            if isinstance(body, _Arriving):
+                # A sender may read no answer until it has sent everything.
+                await body.drop_rest()
             try:
                 await self.send_response(response, send)
             finally:
