@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 
 #: From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -22,9 +23,15 @@ def tune_process() -> None:
             ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
 
 
-def share_one_heap() -> None:
-    """For a server. Each of its many threads would otherwise keep the most memory that it ever used."""
+def tune_server() -> None:
+    """For a process that lives long and should stay small. It must come before timm is imported."""
+    import torch
+
+    if not torch.cuda.is_available():
+        # It compiles for GPUs and takes 70 MB. torchvision has it loaded, but does without it.
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     if platform.libc_ver()[0] == "glibc":
+        # Each of many threads would otherwise keep the most memory that it ever used.
         ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)
 
 

@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 
 from federation.errors import ConferraError
-from federation.startup import tune_process
+from federation.startup import tune_process, tune_server
 
 USAGE = """usage: conferra COMMAND [--help]
 
@@ -33,6 +33,8 @@ def main() -> None:
     if find_spec("django") is None:
         sys.exit('This is the node\'s install. For the portal, run: pip install ".[portal]"')
     tune_process()
+    if sys.argv[1] in ("serve", "worker") and not {"-h", "--help"} & set(sys.argv):
+        tune_server()
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"

@@ -18,7 +18,6 @@ from explain.overlays import layer
 from federation.errors import UnreadableImageError
 from federation.imaging.reader import read_image
 from federation.models.opinion import Status
-from federation.reports.dicom import secondary_capture, structured_report
 from federation.reports.report import Report
 from portal.accounts.access import IsClinician, user_of
 from portal.audit.log import record
@@ -202,11 +201,16 @@ class CaseViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet):
     @extend_schema(request={"multipart/form-data": inputs.OriginalSerializer}, responses=_DICOM)
     @action(["POST"], detail=True, url_path="structured-report")
     def structured_report(self, request: Request, pk: str) -> HttpResponse:
+        # highdicom takes 20 MB, which most portals never need.
+        from federation.reports.dicom import structured_report
+
         return self._dicom(structured_report, "report")
 
     @extend_schema(request={"multipart/form-data": inputs.OriginalSerializer}, responses=_DICOM)
     @action(["POST"], detail=True, url_path="secondary-capture")
     def secondary_capture(self, request: Request, pk: str) -> HttpResponse:
+        from federation.reports.dicom import secondary_capture
+
         return self._dicom(secondary_capture, "capture")
 
     def _dicom(self, export: Callable[[Report, bytes | None], bytes], name: str) -> HttpResponse:

@@ -21,6 +21,7 @@ from federation.methods import ArchitectureName
 from federation.models.pretrained import pretrained_weights
 from federation.privacy.identity import Peer
 from federation.protocol import INLINE_BYTES
+from federation.startup import give_back_memory
 from federation.strategies.base import Result, Step
 from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
@@ -47,6 +48,8 @@ def advance_runs() -> bool:
     with_files = [int(folder.name) for folder in folders if folder.name.isdigit()]
     for run in Run.objects.filter(id__in=with_files):
         steps.discard_spent_files(run)
+        if not run.is_active:
+            give_back_memory()
     return any(moved)
 
 

@@ -18,7 +18,8 @@ class Forker:
         self.process = subprocess.Popen(
             [*under, sys.executable, "-m", module],
             cwd=Path(__file__).parents[2],
-            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"},
+            # torch reads the last of them once, before a fork can set it as a real start does.
+            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", "THP_MEM_ALLOC_ENABLE": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from federation.messages import Tensors
@@ -67,6 +66,9 @@ def _match(centres: Tensor, neurons: Sequence[Tensor], shares: Tensor) -> list[T
 
 def _assign(centres: Tensor, neurons: Tensor) -> Tensor:
     """The Hungarian method on squared distances."""
+    # Only this strategy needs its 10 MB.
+    from scipy.optimize import linear_sum_assignment
+
     cost = torch.cdist(centres.double(), neurons.double()).square_()
     cost.diagonal().sub_(_TIE_BREAK)
     return torch.from_numpy(linear_sum_assignment(cost.numpy())[1])
