@@ -8,6 +8,7 @@ from django.urls import path, re_path
 from servestatic import ServeStaticASGI
 
 from portal.urls import node_sockets, page_sockets
+from portal.web.front import front
 from portal.web.full_disk import OutsideViews
 from portal.web.guard import Guard
 from portal.web.handler import Handler
@@ -17,4 +18,4 @@ _pages = AllowedHostsOriginValidator(CookieMiddleware(URLRouter(page_sockets)))
 _sockets = URLRouter([path("node/", URLRouter(node_sockets)), re_path("", _pages)])
 _http = ServeStaticASGI(Handler(), root=settings.STATICFILES_DIRS[0], prefix=settings.STATIC_URL, max_age=0)
 
-application = Guard(OutsideViews(ProtocolTypeRouter({"http": _http, "websocket": _sockets})))
+application = front(Guard(OutsideViews(ProtocolTypeRouter({"http": _http, "websocket": _sockets}))))

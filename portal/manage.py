@@ -27,11 +27,14 @@ Django's own commands work too; `conferra help` lists them."""
 
 
 def main() -> None:
+    if not all(map(find_spec, ("django", "channels"))):
+        sys.exit(
+            "This install runs a node: see `conferra-node --help`. "
+            'For `conferra`, add the portal extra: pip install "conferra[portal]"'
+        )
     if sys.argv[1:] in ([], ["--help"], ["-h"]):
         print(USAGE)
         return
-    if find_spec("django") is None:
-        sys.exit('This is the node\'s install. For the portal, run: pip install ".[portal]"')
     tune_process()
     if sys.argv[1] in ("serve", "worker") and not {"-h", "--help"} & set(sys.argv):
         tune_server()

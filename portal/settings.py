@@ -11,6 +11,7 @@ from federation.data.tasks import TaskKind
 from federation.home import home, write_whole
 from federation.methods import ArchitectureName, StrategyName
 from portal.environment import cluster, oidc_provider, whole_number
+from portal.monitoring.environment import metrics_token, trusted_proxies
 from portal.stores.options import bucket_options
 
 PORTAL_HOME = home("portal")
@@ -170,17 +171,21 @@ SPECTACULAR_SETTINGS = {
     },
 }
 
-_logs_values = whole_number("CONFERRA_LOG_VALUES", default=0, least=0, most=1)
+TRUSTED_PROXIES = trusted_proxies(default="127.0.0.1,::1" if PUBLIC_URL.startswith("https:") else "")
+METRICS_TOKEN = metrics_token()
+
+_logs_json = bool(whole_number("CONFERRA_LOG_JSON", default=0, least=0, most=1))
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "discreet": {"()": "portal.web.logs.DiscreetFormatter"},
-        "full": {"format": "{asctime} {levelname} {message}", "style": "{"},
+        "discreet": {
+            "()": "portal.web.logs.DiscreetFormatter",
+            "as_json": _logs_json,
+            "with_values": bool(whole_number("CONFERRA_LOG_VALUES", default=0, least=0, most=1)),
+        },
     },
-    "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "full" if _logs_values else "discreet"}
-    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django.request": {"level": "ERROR"},
@@ -188,5 +193,6 @@ LOGGING = {
         # These repeat, at every try, that a server is away. The portal says so once.
         "celery.worker.consumer": {"level": "CRITICAL"},
         "psycopg.pool": {"level": "ERROR"},
+        "portal.monitoring.requests": {"level": "INFO" if _logs_json else "WARNING"},
     },
 }

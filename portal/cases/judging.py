@@ -18,6 +18,7 @@ from portal.cases.models import Case, Origin, Region, Stage
 from portal.cases.readings import reading_of
 from portal.cases.regions import may_be_marked
 from portal.cases.summaries import explained_label, summarise, without_verdict
+from portal.monitoring.totals import OPINION_SECONDS, OPINIONS, totals
 from portal.outages import service_is_away
 from portal.registry.versions import loaded
 
@@ -72,6 +73,8 @@ def _judge(model: Model, region: Region, scan: Scan | None) -> None:
     region.opinion_fields = opinion.model_dump(mode="json")
     region.score = opinion.abnormal_probability
     region.seconds = time.perf_counter() - started
+    totals.count(OPINIONS, opinion.status)
+    totals.time(OPINION_SECONDS, region.seconds)
 
 
 def _draw_gradcam(case: Case) -> None:

@@ -90,6 +90,8 @@ def serving(
         # Addresses hold search terms and password links.
         access_log=False,
         server_header=False,
+        # portal/web/proxy.py reads them, more strictly.
+        proxy_headers=False,
         ssl_certfile=cert,
         ssl_keyfile=key,
         ws_max_size=2**16,

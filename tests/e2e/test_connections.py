@@ -1,7 +1,5 @@
 """A node behind what hospitals have: a private CA, a proxy, and a firewall that blocks websockets."""
 
-import datetime
-import ipaddress
 import json
 import re
 import shutil
@@ -13,13 +11,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from federation.data.folders import list_folder
 from federation.data.tasks import built_in_task
 from federation.protocol import Problem
+from tests.e2e.certificates import write_certificates
 from tests.e2e.processes import CONFERRA, NODE, Process, finished, wait_for
 
 TASK, OTHER_TASK = "xray-pneumonia", "ct-lung"
@@ -28,33 +24,16 @@ ISSUE_TOKEN = (
 )
 
 
-def write_certificate(folder):
-    """Self-signed, so that it is its own private CA."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=Test CA")
-    now = datetime.datetime.now(datetime.UTC)
-    builder = x509.CertificateBuilder(
-        name, name, key.public_key(), 1, now - datetime.timedelta(1), now + datetime.timedelta(1)
-    )
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / "cert.pem", folder / "key.pem"
-
-
 @pytest.fixture(scope="module")
 def portal(tmp_path_factory):
     home = tmp_path_factory.mktemp("portal")
-    cert, key = write_certificate(home)
+    authority, cert, key = write_certificates(home)
     with Process([*CONFERRA, "serve", "--port", "0", "--cert", cert, "--key", key], home) as process:
         process.wait_for_text("Conferra is at")
         shell = Process([*CONFERRA, "shell", "--command", ISSUE_TOKEN], home)
         assert shell.popen.wait() == 0
-        process.url, process.cert = re.search(r"https\S+", process.output)[0], cert
-        process.tls = ssl.create_default_context(cafile=cert)
+        process.url, process.authority = re.search(r"https\S+", process.output)[0], authority
+        process.tls = ssl.create_default_context(cafile=authority)
         headers = {"Authorization": f"Bearer {re.search(r'token (.+)', shell.output)[1]}"}
         process.api = httpx.Client(
             base_url=f"{process.url}/api/v1/",
@@ -111,7 +90,7 @@ def test_through_a_proxy_with_a_private_ca_until_revoked(portal, join, tmp_path)
         try:
             wait_for(lambda: (log := tmp_path / "proxy.log").exists() and "Accepting" in log.read_text())
             with join(
-                portal.url, "--ca", portal.cert, HTTPS_PROXY=f"http://127.0.0.1:{port}", NO_PROXY=""
+                portal.url, "--ca", portal.authority, HTTPS_PROXY=f"http://127.0.0.1:{port}", NO_PROXY=""
             ) as node:
                 train(portal, node, join.hospital)
                 assert (tmp_path / "proxy.log").read_text().count("CONNECT 127.0.0.1") >= 2
@@ -166,7 +145,7 @@ def test_an_operator_decides_on_each_run_and_reads_what_was_sent(portal, join, t
     def shown(run):
         return portal.api.get(f"runs/{run}/").json()
 
-    with join(portal.url, "--ca", portal.cert) as node:
+    with join(portal.url, "--ca", portal.authority) as node:
         node.wait_for_text("Waiting for work")
         command("allow", "--task", TASK, "--policy", "ask")
         run = start()

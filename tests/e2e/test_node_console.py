@@ -15,9 +15,10 @@ from pynetdicom import AE
 
 from federation.data.synthetic import draw, synthetic_png
 from tests.dicom_files import make_dicom
+from tests.e2e.certificates import write_certificates
 from tests.e2e.conftest import DESKTOP
 from tests.e2e.processes import NODE, Process, finished
-from tests.e2e.test_connections import portal, write_certificate  # noqa: F401
+from tests.e2e.test_connections import portal  # noqa: F401
 
 PASSWORD = "a long and unusual phrase"
 PHONE = {"width": 390, "height": 800}
@@ -104,7 +105,7 @@ def joined(portal, browser, tmp_path_factory):  # noqa: F811
         it.fill("Join code", it.hospital["join_code"])
         it.press("Join")
         it.sees("private CA")
-        page.get_by_label("Certificate authority").set_input_files(portal.cert)
+        page.get_by_label("Certificate authority").set_input_files(portal.authority)
         it.press("Join")
         it.sees("as North.")
         yield it
@@ -322,14 +323,14 @@ def test_the_receiver_and_a_query_that_fails(it, portal, assert_accessible):  # 
     it.fill("DICOMweb address", f"{portal.url}/dicom-web")
     it.fill("Patient id", "MRN-600")
     page.get_by_text("Login and certificate").click()
-    it.fill("Certificate authority", portal.cert)
+    it.fill("Certificate authority", portal.authority)
     it.press("Fetch the images")
     it.sees("failed")
     expect(page.get_by_role("alert")).to_contain_text("HTTP 404")
 
 
 def test_tls_a_reset_and_a_second_console(tmp_path):
-    cert, key = write_certificate(tmp_path)
+    authority, cert, key = write_certificates(tmp_path)
     with Process([*NODE, "console", "--port", "0", "--cert", cert, "--key", key], tmp_path) as node:
         node.wait_for_text("?token=")
         old = re.search(r"https\S+token\S+", node.output)[0]
@@ -337,7 +338,7 @@ def test_tls_a_reset_and_a_second_console(tmp_path):
         assert (
             "already running" in finished(tmp_path, "console", "--port", "0", program=NODE, status=1).stderr
         )
-        with httpx.Client(verify=ssl.create_default_context(cafile=cert), trust_env=False) as client:
+        with httpx.Client(verify=ssl.create_default_context(cafile=authority), trust_env=False) as client:
             assert client.get(old).status_code == 410
             cookie = client.post(new, data={"password": PASSWORD, "repeated": PASSWORD}).headers["Set-Cookie"]
         assert cookie.startswith("__Host-conferra_console_") and "Secure" in cookie

@@ -1,0 +1,1 @@
+"""What tells an administrator that the portal works: probes, metrics and a line for each request."""
