@@ -1,6 +1,7 @@
 """`/metrics`, for Prometheus. It stands before the guard, which needs the database to know a sender."""
 
 import hmac
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from portal.monitoring.gauges import by_label, gauges
 from portal.monitoring.probes import CHECKS, passed
 from portal.monitoring.totals import totals
 from portal.web.answers import send_text
+
+logger = logging.getLogger(__name__)
 
 
 class Metrics:
@@ -52,6 +55,14 @@ class _Scrape(Collector):
             "conferra_check_passed", "1 if the answering process finds it well.", "check", self.passed
         )
         if self.passed["database"] and self.passed["migrations"]:
-            yield from gauges()
+            yield from _while_readable(gauges())
         if self.passed["redis"]:
-            yield from totals.families()
+            yield from _while_readable(totals.families())
+
+
+def _while_readable(metrics: Iterator[Metric]) -> Iterator[Metric]:
+    """A service may have gone since its check passed."""
+    try:
+        yield from metrics
+    except Exception:
+        logger.exception("Some metrics cannot be read.")

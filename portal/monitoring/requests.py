@@ -1,6 +1,7 @@
 """Gives each request an id, and counts and logs it by its route pattern. Its address may name a patient."""
 
 import logging
+import re
 import secrets
 import time
 from typing import Any
@@ -15,6 +16,8 @@ from portal.web.logs import request_id
 logger = logging.getLogger(__name__)
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+#: REST routes are regular expressions.
+_NAMED_GROUP = re.compile(r"\(\?P(<\w+>)[^)]*\)")
 #: As nginx writes it: the sender left before there was an answer.
 _UNANSWERED = 499
 
@@ -60,6 +63,6 @@ def _route_of(path: str) -> str:
     if path.startswith(settings.STATIC_URL):
         return settings.STATIC_URL
     try:
-        return "/" + resolve(path).route.removesuffix("$")
+        return "/" + _NAMED_GROUP.sub(r"\1", resolve(path).route).removesuffix("$")
     except Resolver404:
         return path if path == "/metrics" else "(no route)"

@@ -107,16 +107,17 @@ def test_a_node_behind_a_private_ca_trains_while_a_page_listens(site, synthetic_
         node.wait_for_text("Waiting for work")
         assert page.recv(60) == "changed"
         node.wait_until(lambda: scrape(site)["conferra_nodes", "online"] == 1)
-        settings = {"task": TASK, "architecture": "edge", "pixels": 64, "hospitals": [hospital["id"]]}
+        settings = {"task": TASK, "architecture": "mobilenet", "pixels": 64, "hospitals": [hospital["id"]]}
         run = f"/api/v1/runs/{browser.post('/api/v1/runs/', json=settings).json()['id']}/"
         node.wait_until(lambda: browser.get(run).json()["status"] != "running")
         assert browser.get(run).json()["status"] == "finished", node.output
 
     # Far above nginx's default limit of 1 MB, and none of it touched the proxy's disk.
-    print(browser.get(run).json()["bytes_received"], scrape(site))
-    assert browser.get(run).json()["bytes_received"] > 5 * 2**20
+    assert browser.get(run).json()["bytes_received"] > 10 * 2**20
     assert untouched == {kind: (site.folder / kind).stat().st_mtime_ns for kind in TEMPORARY}
     assert scrape(site)["conferra_runs", "finished"] == 1
+    assert scrape(site)["conferra_requests_total", "POST", "/api/v1/runs/", "201"] == 1
+    assert ("conferra_requests_total", "GET", "/api/v1/runs/<pk>/", "200") in scrape(site)
     # A socket is logged as it closes: the page's and the node's.
     wait_for(lambda: (site.folder / "conferra.log").read_text().count(" GET 101 ") == 2, 20)
 
