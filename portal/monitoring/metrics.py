@@ -29,7 +29,8 @@ class Metrics:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "http" and scope["path"] == "/metrics" and _may_scrape(scope):
-            scrape = _Scrape(await passed(CHECKS))
+            # Afresh, since reading a database that has just gone would take half a minute.
+            scrape = _Scrape(await passed(CHECKS, max_age=0))
             text = await database_sync_to_async(generate_latest, thread_sensitive=False)(scrape)
             await send_text(send, 200, text.decode(), CONTENT_TYPE_PLAIN_0_0_4)
         else:

@@ -30,8 +30,8 @@ class Check:
         self._latest: Future[None] | None = None
         self._began, self._passed = -math.inf, True
 
-    async def passes(self) -> bool:
-        if self._latest is None or (self._latest.done() and time.monotonic() - self._began > FRESH_SECONDS):
+    async def passes(self, max_age: float) -> bool:
+        if self._latest is None or (self._latest.done() and time.monotonic() - self._began > max_age):
             self._began, self._latest = time.monotonic(), self._thread.submit(self._raise_unless_well)
         try:
             patience = self._began + PATIENCE_SECONDS - time.monotonic()
@@ -58,8 +58,8 @@ CHECKS = [*_FOR_REQUESTS, Check(checks.workers), Check(checks.room)]
 _PROBES: Mapping[str, list[Check]] = {"/health": CHECKS, "/health/ready": _FOR_REQUESTS, "/health/live": []}
 
 
-async def passed(wanted: list[Check]) -> dict[str, bool]:
-    results = await asyncio.gather(*(check.passes() for check in wanted))
+async def passed(wanted: list[Check], max_age: float) -> dict[str, bool]:
+    results = await asyncio.gather(*(check.passes(max_age) for check in wanted))
     return {check.name: result for check, result in zip(wanted, results, strict=True)}
 
 
@@ -71,7 +71,7 @@ class Probes:
         wanted = _PROBES.get(scope["path"].removesuffix("/")) if scope["type"] == "http" else None
         if wanted is None:
             await self.application(scope, receive, send)
-        elif all((await passed(wanted)).values()):
+        elif all((await passed(wanted, FRESH_SECONDS)).values()):
             await send_text(send, 200, "ok\n")
         else:
             await send_text(send, 503, "unavailable\n")

@@ -39,7 +39,7 @@ def test_any_process_counts_for_all_and_says_which_service_is_away(services, tmp
             (services.postgres, {"database", "migrations"}),
         ):
             server.kill()
-            wait_for(lambda away=away: failing(first) == away, 30)
+            wait_for(lambda away=away: failing(first) == away, 60, lambda: failing(first))
             assert [first.get(f"/health/{probe}").status_code for probe in ("ready", "live")] == [503, 200]
             server.restart()
             wait_for(lambda: first.get("/health").status_code == 200, 60)
