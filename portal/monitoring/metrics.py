@@ -15,10 +15,10 @@ from prometheus_client.registry import Collector
 
 from federation.addresses import is_loopback
 from portal.accounts.secrets import bearer_fingerprint, fingerprint
+from portal.monitoring.answers import send_text
 from portal.monitoring.gauges import by_label, gauges
 from portal.monitoring.probes import CHECKS, passed
 from portal.monitoring.totals import totals
-from portal.web.answers import send_text
 
 logger = logging.getLogger(__name__)
 

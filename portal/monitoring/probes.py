@@ -11,7 +11,7 @@ from typing import Any
 from asgiref.typing import ASGI3Application
 
 from portal.monitoring import checks
-from portal.web.answers import send_text
+from portal.monitoring.answers import send_text
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from federation.addresses import is_loopback
 from federation.errors import ConferraError
-from portal.web.answers import send_text
+from portal.web.handler import refusal, refuse
 
 _ADDRESS, _SCHEME = b"x-forwarded-for", b"x-forwarded-proto"
 
@@ -21,11 +21,11 @@ class BehindProxy:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
             scope = as_sent(scope)
-        except ConferraError as refusal:
+        except ConferraError as error:
             if scope["type"] == "websocket":
                 await send({"type": "websocket.close"})
             else:
-                await send_text(send, 403, f"{refusal}\n")
+                await refuse(send, refusal(403, str(error)))
         else:
             await self.application(scope, receive, send)
 

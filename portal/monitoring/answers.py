@@ -1,5 +1,3 @@
-"""Answers that are sent without Django."""
-
 from typing import Any
 
 
