@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 
 from benchmarks.sets import ImageSet, print_header, print_row, sets_from_arguments
+from federation.models.architectures import ARCHITECTURES
 from federation.models.extraction import Extractor
 from federation.models.gate import distances
 from federation.models.inference import Model
 from federation.models.opinion import Opinion
 from federation.node.samples import Sample
 from federation.node.site import Site
+from federation.plan import ArchitectureName
 from federation.simulation import share_out
 
 HOSPITALS = 10
@@ -26,9 +28,11 @@ def fast_features(site: Site, samples: Sequence[Sample]) -> Tensor:
     return torch.cat([extractor(site.images([sample])) for sample in samples])
 
 
-def judged(images: ImageSet, trained_on: Tensor, tested_on: Tensor) -> tuple[list[Opinion], Tensor]:
+def judged(
+    images: ImageSet, name: ArchitectureName, trained_on: Tensor, tested_on: Tensor
+) -> tuple[list[Opinion], Tensor]:
     """Each test image's opinion, and its distances as shares of the gate's two limits."""
-    simulation = images.simulation()
+    simulation = images.simulation(architecture=name)
     pictures = [sample.picture for sample in images.train]
     simulation.site([]).backbone.known.update(zip(pictures, trained_on, strict=True))
     model = Model("", simulation.train(share_out(images.train, HOSPITALS, None, 0)))
@@ -40,16 +44,16 @@ def judged(images: ImageSet, trained_on: Tensor, tested_on: Tensor) -> tuple[lis
     return opinions, distances(tested_on, model.gate_spread, model.backbone.architecture) / limits
 
 
-def compare(images: ImageSet) -> None:
-    site = images.simulation().site([])
+def compare(images: ImageSet, name: ArchitectureName) -> None:
+    site = images.simulation(architecture=name).site([])
     exact, fast = exact_features(site, images.train), fast_features(site, images.train)
     mixed, tested_on = exact.clone(), exact_features(site, images.test)
     half = {each.picture for share in share_out(images.train, HOSPITALS, None, 0)[::2] for each in share}
     rows = [row for row, sample in enumerate(images.train) if sample.picture in half]
     mixed[rows] = fast[rows]
-    before, gate_before = judged(images, exact, tested_on)
+    before, gate_before = judged(images, name, exact, tested_on)
     for hospitals, features in (("all", fast), ("half", mixed)):
-        after, gate_after = judged(images, features, tested_on)
+        after, gate_after = judged(images, name, features, tested_on)
         pairs = list(zip(before, after, strict=True))
         moved = torch.tensor(
             [
@@ -59,7 +63,7 @@ def compare(images: ImageSet) -> None:
             ]
         )
         print_row(
-            images.name,
+            f"`{name}`, `{images.name}`",
             hospitals,
             f"{moved.mean():.4f} / {moved.max():.4f}",
             f"{(gate_after / gate_before - 1).abs().max():.1%}",
@@ -71,7 +75,7 @@ def compare(images: ImageSet) -> None:
 def main() -> None:
     sets = sets_from_arguments(__doc__, "pap-cells", "xray-tuberculosis")
     print_header(
-        "set",
+        "network and set",
         "hospitals in bfloat16",
         "probability moved, mean / most",
         "gate distance moved, most",
@@ -79,7 +83,8 @@ def main() -> None:
         "verdict for another label",
     )
     for images in sets:
-        compare(images)
+        for name in (name for name, each in ARCHITECTURES.items() if each.extracts_mixed):
+            compare(images, name)
 
 
 if __name__ == "__main__":

@@ -41,4 +41,6 @@ def _silence_parsers() -> None:
     """
     warnings.filterwarnings("ignore", module=r"(pydicom|PIL)(\.|$)")
     for name in ("pydicom", "PIL.TiffImagePlugin"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+        # Setting a level visits every logger, of which torch has hundreds.
+        if (logger := logging.getLogger(name)).level != logging.CRITICAL:
+            logger.setLevel(logging.CRITICAL)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import timm
 import torch
+from timm.layers import Attention
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from federation.messages import Tensors
 from federation.models.necks.base import NECK, Findings, Neck
@@ -26,6 +28,10 @@ class Architecture:
     is_transformer: bool = False
     #: Its model versions store the backbone's weights in 8 bits.
     is_int8: bool = False
+    #: Trained in bfloat16 where that is native: it was measured to be faster and to reach the same loss.
+    trains_mixed: bool = False
+    #: Likewise a node's features: opinions were measured to move very little.
+    extracts_mixed: bool = False
 
     @property
     def head_features(self) -> int:
@@ -38,15 +44,23 @@ class Architecture:
 
 ARCHITECTURES = {
     ArchitectureName.DINOV2_S: Architecture(
-        "vit_small_patch14_dinov2.lvd142m", (1, 3, 5, 7, 9, 11), (384,) * 6, 2e-6, is_transformer=True
+        "vit_small_patch14_dinov2.lvd142m",
+        (1, 3, 5, 7, 9, 11),
+        (384,) * 6,
+        2e-6,
+        is_transformer=True,
+        trains_mixed=True,
+        extracts_mixed=True,
     ),
-    ArchitectureName.RESNET18: Architecture("resnet18.a1_in1k", (1, 2, 3, 4), (64, 128, 256, 512), 1e-4),
+    ArchitectureName.RESNET18: Architecture(
+        "resnet18.a1_in1k", (1, 2, 3, 4), (64, 128, 256, 512), 1e-4, trains_mixed=True, extracts_mixed=True
+    ),
     ArchitectureName.RESNET50: Architecture("resnet50.a1_in1k", (1, 2, 3, 4), (256, 512, 1024, 2048), 5e-5),
     ArchitectureName.DENSENET121: Architecture(
         "densenet121.ra_in1k", (1, 2, 3, 4), (256, 512, 1024, 1024), 2e-5
     ),
     ArchitectureName.MOBILENET: Architecture(
-        "mobilenetv3_large_100.ra_in1k", (1, 2, 3, 4), (24, 40, 112, 960), 5e-5
+        "mobilenetv3_large_100.ra_in1k", (1, 2, 3, 4), (24, 40, 112, 960), 5e-5, trains_mixed=True
     ),
     ArchitectureName.VGG16: Architecture("vgg16.tv_in1k", (1, 2, 3, 4), (128, 256, 512, 512), 1e-5),
     ArchitectureName.INCEPTION: Architecture(
@@ -82,16 +96,46 @@ class Stages(NamedTuple):
         return torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in self.maps], dim=1)
 
 
+def _is_training_mixed() -> bool:
+    return torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+
+
+class _ExactConvolution(nn.Conv2d):
+    """Trained in float32: pixels need the digits, and depthwise gradients are slower in bfloat16."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not _is_training_mixed():
+            return super().forward(maps)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(maps.float())
+
+
+class _Attention(Attention):
+    @property
+    def fused_attn(self) -> bool:  # type: ignore[override]
+        """In bfloat16, torch's fused kernel is slower than the plain products."""
+        return not _is_training_mixed()
+
+
 class _PointwiseLinear(nn.Linear):
     """The same product as a 1x1 convolution, which oneDNN runs twice as fast as MKL does on AMD."""
 
     def forward(self, tokens: Tensor) -> Tensor:
-        if not tokens.is_cpu:
+        if not tokens.is_cpu or _is_training_mixed():
             return super().forward(tokens)
         column = tokens.unsqueeze(2).permute(0, 3, 1, 2)
         return (
             functional.conv2d(column, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).squeeze(2)
         )
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Even on the meta device, initialising weights takes most of the time that building a network does."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__module__", None) == "torch.nn.init":
+            return kwargs["tensor"]
+        return function(*args, **(kwargs or {}))
 
 
 class Backbone(nn.Module):
@@ -107,7 +151,12 @@ class Backbone(nn.Module):
         self.architecture = ARCHITECTURES[name]
         self.pixels = pixels - pixels % _PATCH if self.architecture.is_transformer else pixels
         options = (
-            {"img_size": INPUT_SIZE, "num_classes": 0, "dynamic_img_size": self.pixels != INPUT_SIZE}
+            {
+                "img_size": INPUT_SIZE,
+                "num_classes": 0,
+                "weight_init": "skip",
+                "dynamic_img_size": self.pixels != INPUT_SIZE,
+            }
             if self.architecture.is_transformer
             else {"features_only": True, "out_indices": self.architecture.stages}
         )
@@ -120,6 +169,10 @@ class Backbone(nn.Module):
         for module in self.body.modules():
             if type(module) is nn.Linear:
                 module.__class__ = _PointwiseLinear
+            elif type(module) is Attention:
+                module.__class__ = _Attention
+            elif type(module) is nn.Conv2d and (module.groups > 1 or module.in_channels == 3):
+                module.__class__ = _ExactConvolution
         colours = timm.get_pretrained_cfg(self.architecture.timm_name)
         assert colours is not None
         self.colour_mean = nn.Buffer(torch.tensor(colours.mean).view(3, 1, 1))
@@ -130,7 +183,7 @@ class Backbone(nn.Module):
     @classmethod
     def from_tensors(cls, name: ArchitectureName, tensors: Tensors, pixels: int = INPUT_SIZE) -> "Backbone":
         # On the meta device nothing is drawn at random, so a missing weight cannot go unnoticed.
-        with torch.device("meta"):
+        with torch.device("meta"), _Uninitialised():
             backbone = cls(name, pixels=pixels)
         if neck := {path.removeprefix(NECK): each for path, each in tensors.items() if path.startswith(NECK)}:
             backbone.neck = neck_from(neck, backbone.architecture.widths, len(neck["offsets"]))
@@ -150,7 +203,7 @@ class Backbone(nn.Module):
         return features[..., -len(self.neck.offsets) :]
 
     def forward(self, images: Tensor) -> Stages:
-        stages = self._stages(images)
+        stages = self._mixed_stages(images) if self._trains_mixed(images) else self._stages(images)
         return stages if self.neck is None else stages._replace(findings=self.neck(images, stages.maps))
 
     def for_head(self, images: Tensor) -> Stages:
@@ -159,6 +212,21 @@ class Backbone(nn.Module):
             stages: Stages = self(images)
             return stages
         return Stages([], [], self.neck(images, []))
+
+    def _trains_mixed(self, images: Tensor) -> bool:
+        """Opinions and explanations never do: their weights take no gradients."""
+        return (
+            self.architecture.trains_mixed
+            and torch.is_grad_enabled()
+            and any(parameter.requires_grad for parameter in self.body.parameters())
+            and (has_native_bfloat16() if images.is_cpu else torch.cuda.is_bf16_supported(False))
+        )
+
+    def _mixed_stages(self, images: Tensor) -> Stages:
+        """Only the body's products are in bfloat16. Weights, their gradients, heads and losses are not."""
+        with torch.autocast(images.device.type, torch.bfloat16):
+            stages = self._stages(images)
+        return stages._replace(maps=[stage.float() for stage in stages.maps])
 
     def _stages(self, images: Tensor) -> Stages:
         if self.pixels != INPUT_SIZE:

@@ -20,8 +20,6 @@ from federation.node.samples import Sample
 from federation.plan import INPUT_SIZE, RunPlan
 from federation.progress import Progress
 
-_PICTURES_A_WRITE = 4
-
 
 @dataclass(frozen=True)
 class GlobalBackbone:
@@ -94,13 +92,12 @@ class Site:
     def _compute(self, samples: Sequence[Sample]) -> None:
         if not samples:
             return
-        # Built anew each time, in 50 ms, so that no second copy of the weights outlives the job.
+        # Built anew each time, so that no second copy of the weights outlives the job.
         extractor = Extractor(self.backbone.module)
         samples = list({sample.picture: sample for sample in samples}.values())
-        size = max(extractor.batch_size, _PICTURES_A_WRITE)
-        for start in range(0, len(samples), size):
+        for start in range(0, len(samples), extractor.batch_size):
             self.progress("Computing features", start, len(samples))
-            batch = samples[start : start + size]
+            batch = samples[start : start + extractor.batch_size]
             features = extractor(self.images(batch))
             pictures = [sample.picture for sample in batch]
             self.backbone.known.update(zip(pictures, features, strict=True))
