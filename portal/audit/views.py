@@ -13,7 +13,7 @@ from portal.audit.export import write_csv
 from portal.audit.log import record
 from portal.audit.models import Action, Entry
 from portal.web.files import stream, to_be_saved
-from portal.web.pages import LongPaginator
+from portal.web.pages import LongPaginator, found_once
 
 PAGE_SIZE = 50
 
@@ -21,7 +21,9 @@ PAGE_SIZE = 50
 @require_GET
 @for_roles(Role.ADMIN)
 def audit_page(request: HttpRequest) -> HttpResponse:
-    page = LongPaginator(_matching(request).reverse(), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = LongPaginator(found_once(_matching(request)).reverse(), PAGE_SIZE).get_page(
+        request.GET.get("page")
+    )
     context = {"page": page, "actions": Action.values, "head": Entry.objects.last()}
     return render(request, "audit/log.html", context)
 

@@ -8,17 +8,18 @@ from federation.models.opinion import Status
 from portal.accounts.models import User
 from portal.cases.models import Case
 from portal.registry.models import Task
+from portal.web.pages import found_once
 
 MOST_WORDS = 10
 
 
 def worklist(user: User, search: str, order: str) -> QuerySet[Case]:
     """For the page and REST alike."""
+    cases, tasks = Case.objects.visible_to(user), Task.objects.all()
+    if words := search.split()[:MOST_WORDS]:
+        cases = found_once(cases.filter(*(_has(word, tasks) for word in words)))
     # A join would be made for every row that a later page skips.
-    cases, tasks = Case.objects.visible_to(user).prefetch_related("task"), Task.objects.all()
-    for word in search.split()[:MOST_WORDS]:
-        cases = cases.filter(_has(word, tasks))
-    return cases if order == "newest" else cases.by_urgency()
+    return (cases if order == "newest" else cases.by_urgency()).prefetch_related("task")
 
 
 def _has(word: str, tasks: Iterable[Task]) -> Q:

@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -22,6 +23,7 @@ from portal.runs.progress import progress_of
 from portal.web.serializers import ChoicesField, StrictSerializer, fields_of, parse
 
 MONTH_SECONDS = 30 * 24 * 3600
+MEMBERS_A_PAGE = 800
 
 
 class NewRunSerializer(StrictSerializer):
@@ -128,7 +130,14 @@ class RunSerializer(serializers.Serializer):
         return super().to_representation(progress_of(instance))
 
 
+class RunPagination(PageNumberPagination):
+    def get_page_size(self, request: Request) -> int:
+        """A run lists each of its hospitals with their figures, so a large federation gets shorter pages."""
+        return max(1, min(self.page_size or 1, MEMBERS_A_PAGE // max(1, Hospital.objects.count())))
+
+
 class RunViewSet(viewsets.ReadOnlyModelViewSet):
+    pagination_class = RunPagination
     serializer_class = RunSerializer
     queryset = Run.objects.all()
 

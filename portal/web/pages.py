@@ -1,10 +1,20 @@
 """Pages of a list that may have 100,000 rows."""
 
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from rest_framework.pagination import PageNumberPagination
+
+FEW_ROWS = 500
+
+Rows = TypeVar("Rows", bound=QuerySet[Any])
+
+
+def found_once(rows: Rows) -> Rows:
+    """If a search finds few rows, those by their keys. Its count and its page would each read the table."""
+    keys = list(rows.order_by().values_list("pk", flat=True)[: FEW_ROWS + 1])
+    return rows if len(keys) > FEW_ROWS else cast(Rows, rows.model.objects.filter(pk__in=keys))
 
 
 class LongPaginator(Paginator):
