@@ -109,7 +109,8 @@ class Bucket(Store):
                 # The mode "auto", which a machine's own settings may choose, asks the cloud where it is.
                 defaults_mode="legacy",
                 connect_timeout=3,
-                read_timeout=20,
+                # A deletion waits inside a transaction, and others wait 30 seconds for that.
+                read_timeout=10,
                 retries={"mode": "standard", "total_max_attempts": 2},
                 max_pool_connections=64,
             ),
