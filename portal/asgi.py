@@ -18,4 +18,4 @@ _pages = AllowedHostsOriginValidator(CookieMiddleware(URLRouter(page_sockets)))
 _sockets = URLRouter([path("node/", URLRouter(node_sockets)), re_path("", _pages)])
 _http = ServeStaticASGI(Handler(), root=settings.STATICFILES_DIRS[0], prefix=settings.STATIC_URL, max_age=0)
 
-application = front(Guard(OutsideViews(ProtocolTypeRouter({"http": _http, "websocket": _sockets}))))
+application = front(OutsideViews(Guard(ProtocolTypeRouter({"http": _http, "websocket": _sockets}))))

@@ -4,14 +4,20 @@ import hashlib
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import Any
 
-from django.db import Error, connection
+from django.db import connection
+from django.db.models import Model
 
 _RETRY_SECONDS = 0.1
 
 _held: set[str] = set()
 _guard = threading.Lock()
+
+
+def name_of(model: type[Model], row_id: object) -> str:
+    return f"{model._meta.label} {row_id}"
 
 
 @contextmanager
@@ -47,17 +53,11 @@ def _among_processes(name: str) -> Iterator[bool]:
         yield True
         return
     key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-    is_mine = _ask("pg_try_advisory_lock", key)
+    postgres: Any = connection
+    if not postgres.try_lock(key):
+        yield False
+        return
     try:
-        yield is_mine
+        yield True
     finally:
-        if is_mine:
-            # A broken connection has given up its locks.
-            with suppress(Error):
-                _ask("pg_advisory_unlock", key)
-
-
-def _ask(function: str, key: int) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [key])
-        return cursor.fetchone()[0]
+        postgres.unlock(key)

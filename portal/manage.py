@@ -20,6 +20,7 @@ USAGE = """usage: conferra COMMAND [--help]
   backup       save the portal's state as one file
   restore      restore a backup into an empty home
   movefiles    move a home's stored files into an S3 bucket
+  movedatabase move a one-machine portal's database to PostgreSQL
   verifyaudit  check the audit log's hash chain
   removetotp   turn off someone's two-step login
 

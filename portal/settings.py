@@ -114,7 +114,6 @@ if CLUSTER:
 
     DATABASES["default"] = configuration.database(CLUSTER)
     CHANNEL_LAYERS["cluster"] = configuration.channel_layer(CLUSTER)
-    MIDDLEWARE.insert(0, "portal.cluster.middleware.ReleaseConnection")
 # Uploads in flight hold patients' names, so they stay out of the shared temporary folder.
 FILE_UPLOAD_TEMP_DIR = str(home("portal", "incoming"))
 #: Holds the shared files in place of the home.

@@ -39,6 +39,8 @@ def group_of(item):
     """A worker takes whole files, and all that shares a running portal, so that each is set up once."""
     if "demo" in item.fixturenames:
         return "demo"
+    if item.name.endswith("[cluster]"):
+        return f"{item.nodeid.split('::')[0]}-cluster"
     return "tests/e2e/access" if item.nodeid.startswith("tests/e2e/access/") else item.nodeid.split("::")[0]
 
 
@@ -69,6 +71,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public image sets are absent; set CONFERRA_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="module")
+def layout(request):
+    """A test that also runs on PostgreSQL and Redis parametrises this with "cluster"."""
+    return getattr(request, "param", "one-machine")
 
 
 @pytest.fixture(scope="module")

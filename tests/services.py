@@ -124,6 +124,9 @@ class Services(ExitStack):
     def ask(self, sql):
         return self.postgres.ask(sql, "conferra")
 
+    def dump(self):
+        return subprocess.check_output([program("pg_dump"), self.environment["DATABASE_URL"]])
+
 
 if __name__ == "__main__":
     with Services() as services:

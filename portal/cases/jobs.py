@@ -18,7 +18,7 @@ from federation.models.network import as_batch
 from federation.models.opinion import Opinion, Status
 from federation.models.preprocessing import INPUT_SIZE
 from portal import locks
-from portal.cases import judging, overlays, retention
+from portal.cases import judging, overlays, readings, retention
 from portal.cases.applicable import methods_for
 from portal.cases.lanes import Lane, opinion_thread
 from portal.cases.models import Overlay, Region, Stage
@@ -76,7 +76,7 @@ def wake() -> None:
 def _work_on_first(rows: QuerySet[Row], work: Callable[[Row], None]) -> bool:
     """The first that no other worker has."""
     for row_id in (rows if rows.ordered else rows.order_by("id")).values_list("id", flat=True)[:MOST_WORKERS]:
-        with locks.trying(f"{rows.model.__name__} {row_id}") as is_mine:
+        with locks.trying(locks.name_of(rows.model, row_id)) as is_mine:
             if is_mine and (row := rows.filter(id=row_id).first()):
                 work(row)
                 return True
@@ -116,7 +116,9 @@ def _warm(version_id: str) -> None:
         for method in filter(QUICK_METHODS.__contains__, methods_for(model.plan)):
             subject, label = subject_for(model, reading, 0, Lane.SLOW.give_way)
             heatmap(subject, method, label)
-    except Exception:
+    except Exception as error:
+        if service_is_away(error):
+            raise
         logger.exception("The live model %s cannot be run.", version_id)
 
 
@@ -132,3 +134,5 @@ _quick_worker = Worker(quick_job, _IDLE_SECONDS)
 _slow_worker = Worker(slow_job, _IDLE_SECONDS)
 Worker(warm_up, idle_seconds=5, everywhere=True)
 Worker(retention.sweep, idle_seconds=600)
+if settings.CLUSTER:
+    Worker(readings.forget_deleted, idle_seconds=5, everywhere=True)

@@ -11,10 +11,11 @@ from explain.subject import no_pause
 from federation.imaging.scan import Scan
 from federation.models.inference import Model
 from federation.models.opinion import Opinion, Status
+from portal import locks
 from portal.cases import overlays
 from portal.cases.consumers import announce
 from portal.cases.lanes import opinion_thread
-from portal.cases.models import Case, Origin, Region, Stage
+from portal.cases.models import Case, Origin, Overlay, Region, Stage
 from portal.cases.readings import reading_of
 from portal.cases.regions import may_be_marked
 from portal.cases.summaries import explained_label, summarise, without_verdict
@@ -83,7 +84,9 @@ def _draw_gradcam(case: Case) -> None:
     try:
         lead = case.regions.first()
         if lead and (overlay := waiting.filter(region=lead, label=explained_label(case, lead)).first()):
-            overlays.advance(overlay, no_pause)
+            with locks.holding(locks.name_of(Overlay, overlay.id)):
+                if waiting.filter(id=overlay.id).exists():
+                    overlays.advance(overlay, no_pause)
     except Exception:
         logger.exception("Grad-CAM on %s failed, and is left to a worker.", case)
 

@@ -43,6 +43,9 @@ def queue_usual(case: Case, *, awaited: bool) -> None:
             for method, each in usual_maps(case, label)
         ]
         Overlay.objects.bulk_create(rows, ignore_conflicts=True)
+        if awaited:
+            # A worker on another machine may have read the region first.
+            lead.overlays.filter(stage=Stage.WAITING).update(is_awaited=True)
 
 
 def usual_maps(case: Case, label: str) -> list[tuple[Method, str]]:

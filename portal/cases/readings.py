@@ -38,3 +38,14 @@ def forget() -> None:
     """A reading holds a small copy of its image, which must not outlive a deletion."""
     with _lock:
         _latest.clear()
+
+
+def forget_deleted() -> bool:
+    """`forget` reaches only the process in which the deletion was made."""
+    with _lock:
+        kept = list(_latest)
+    alive = set(Region.objects.filter(id__in=[region for _, region in kept]).values_list("image_id", "id"))
+    with _lock:
+        for key in set(kept) - alive:
+            _latest.pop(key, None)
+    return False

@@ -20,7 +20,7 @@ _SESSION = {
 
 def database(cluster: Cluster) -> dict[str, Any]:
     try:
-        parsed = dj_database_url.parse(cluster.database_url, conn_health_checks=True)
+        parsed = dj_database_url.parse(cluster.database_url)
     except ValueError:
         raise ConferraError("DATABASE_URL cannot be read. Percent-encode its password.") from None
     if not parsed["NAME"]:

@@ -14,6 +14,9 @@ from federation.home import home
 from portal import locks
 from portal.audit.integrity import forbid_changes
 
+SQLITE_FILE = settings.PORTAL_HOME / "portal.sqlite3"
+_ON_POSTGRESQL = settings.PORTAL_HOME / "on-postgresql"
+
 
 def require_database() -> None:
     if settings.CLUSTER:
@@ -28,6 +31,20 @@ def require_database() -> None:
 def refuse_newer(applied_migrations: Iterable[tuple[str, str]]) -> None:
     if set(applied_migrations) - MigrationLoader(None).disk_migrations.keys():
         raise ConferraError("This portal's database was written by a newer Conferra. Upgrade to open it.")
+
+
+def refuse_other_database() -> None:
+    """With another database than their own, a home's scans would all be swept away as strays."""
+    if settings.CLUSTER and SQLITE_FILE.exists() and not _ON_POSTGRESQL.exists():
+        raise ConferraError(
+            f"{home()} holds a one-machine portal. Run `conferra movedatabase`, or use another CONFERRA_HOME."
+        )
+    if not settings.CLUSTER and _ON_POSTGRESQL.exists():
+        raise ConferraError(f"The portal in {home()} is on PostgreSQL. Set DATABASE_URL and REDIS_URL.")
+
+
+def mark_home() -> None:
+    _ON_POSTGRESQL.touch(0o600)
 
 
 def bring_up_to_date() -> None:

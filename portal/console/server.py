@@ -15,7 +15,7 @@ from django.db import connection
 
 from federation.errors import ConferraError
 from federation.home import remove, sole_use
-from portal.console.database import bring_up_to_date
+from portal.console.database import bring_up_to_date, mark_home, refuse_other_database
 from portal.hospitals.models import Node
 from portal.outages import outages
 from portal.stores.joining import join_store
@@ -26,6 +26,7 @@ from portal.workers import Worker, start_workers
 @contextmanager
 def prepared_portal(*, serves: bool = True) -> Iterator[None]:
     """Holds this process's place in the portal, with the database up to date."""
+    refuse_other_database()
     _allow_many_sockets()
     with _beside_others(serves) if settings.CLUSTER else _alone():
         # Warnings can quote values too, so they go through the log's formatter.
@@ -62,6 +63,7 @@ def _beside_others(serves: bool) -> Iterator[None]:
     join_store()
     connection.close()
     presence.join(serves=serves)
+    mark_home()
     Worker(scratch.remove_abandoned, idle_seconds=600, everywhere=True)
     with scratch.own_incoming():
         yield

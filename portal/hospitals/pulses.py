@@ -7,6 +7,7 @@ from channels.db import database_sync_to_async
 
 from federation.protocol import Heartbeat
 from portal.hospitals import nodes
+from portal.outages import outages
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,9 @@ class Pulses:
             await asyncio.sleep(GATHER_SECONDS)
             try:
                 await self._write_heard()
-            except Exception:
+            except Exception as error:
+                if outages.note_if_disk_full(error) or outages.note_if_service_is_away(error):
+                    continue
                 logger.exception("Heartbeats could not be stored. The next ones will replace them.")
 
     @database_sync_to_async

@@ -5,11 +5,12 @@ Slow work happens outside transactions. What it leads to is stored in one, and o
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db import transaction
+from django.db import Error, transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -23,9 +24,10 @@ from federation.privacy.identity import Peer
 from federation.protocol import INLINE_BYTES
 from federation.startup import give_back_memory
 from federation.strategies.base import Result, Step
+from portal import locks
 from portal.hospitals.models import Node
 from portal.hospitals.nodes import DASHBOARDS
-from portal.outages import outages
+from portal.outages import SERVICE_AWAY, outages
 from portal.registry import versions
 from portal.runs import approval, steps
 from portal.runs.models import Assignment, Phase, Run
@@ -43,7 +45,7 @@ GRACE_SECONDS = 60
 
 
 def advance_runs() -> bool:
-    moved = [_advance_safely(run) for run in Run.objects.filter(status=Run.Status.RUNNING).order_by("id")]
+    moved = [_advance_alone(run.id) for run in Run.objects.filter(status=Run.Status.RUNNING).order_by("id")]
     folders = store().children(settings.PORTAL_HOME / "runs")
     with_files = [int(folder.name) for folder in folders if folder.name.isdigit()]
     for run in Run.objects.filter(id__in=with_files):
@@ -72,6 +74,13 @@ def end(run: Run, status: Run.Status, error: str = "") -> None:
             announce(run)
 
 
+def _advance_alone(run_id: int) -> bool:
+    """The lock spares other workers a combination that would not count, and lets them take other runs."""
+    with locks.trying(locks.name_of(Run, run_id)) as is_mine:
+        run = Run.objects.filter(id=run_id, status=Run.Status.RUNNING).first() if is_mine else None
+        return run is not None and _advance_safely(run)
+
+
 def _advance_safely(run: Run) -> bool:
     try:
         return _advance(run)
@@ -80,6 +89,9 @@ def _advance_safely(run: Run) -> bool:
             nudge(DASHBOARDS)
         elif isinstance(error, ConferraError):
             end(run, Run.Status.FAILED, str(error))
+        elif outages.note_if_service_is_away(error):
+            with suppress(Error):
+                Run.objects.filter(id=run.id).update(error=SERVICE_AWAY)
         elif isinstance(error, OSError):
             reason = f"The portal cannot use its disk ({error.strerror}). The run goes on when it can."
             Run.objects.filter(id=run.id).update(error=reason)

@@ -1,16 +1,17 @@
 """From an empty portal to an explained opinion, as people do it: in a browser, with real node processes."""
 
-import re
 import shlex
 import shutil
 from contextlib import ExitStack
 
+import pytest
 from playwright.sync_api import expect
 
 from federation.data.folders import list_folder, write_share
 from federation.data.synthetic import draw, synthetic_png
 from federation.data.tasks import built_in_task
-from tests.e2e.processes import CONFERRA, NODE, Process
+from tests.e2e.portals import RunningPortal
+from tests.e2e.processes import NODE, Process
 from tests.e2e.test_reading_room import open_case, wait_for_heatmap
 
 TASK = built_in_task("xray-pneumonia")
@@ -19,16 +20,16 @@ SLOW = {"timeout": 120_000}
 PHONE = {"width": 390, "height": 800}
 
 
-def test_join_train_watch_and_get_an_opinion(tmp_path, synthetic_folder, open_page, assert_accessible):
+@pytest.mark.parametrize("layout", ["one-machine", "cluster"], indirect=True)
+def test_join_train_watch_and_get_an_opinion(
+    request, layout, tmp_path, synthetic_folder, open_page, assert_accessible
+):
     entries = list_folder(synthetic_folder(TASK.name), TASK).entries
+    services = request.getfixturevalue("services") if layout == "cluster" else None
     with ExitStack() as running:
-        portal = running.enter_context(Process([*CONFERRA, "serve", "--port", "0"], tmp_path / "portal"))
-        portal.wait_for_text("Conferra is at")
-        url, password = (
-            re.search(r"http\S+", portal.output)[0],
-            (portal.home / "portal" / "first-password").read_text().strip(),
-        )
-        admin, dashboard = (open_page(url, "admin", password) for _ in range(2))
+        portal = running.enter_context(RunningPortal(tmp_path / "portal", services))
+        # Of two web processes, the nodes use the first, and the dashboard and the reader the second.
+        admin, dashboard = (open_page(portal.urls[web], "admin", portal.first_password) for web in (0, -1))
         expect(dashboard.get_by_text("No hospital is registered yet")).to_be_visible()
 
         nodes = []
@@ -81,6 +82,7 @@ def test_join_train_watch_and_get_an_opinion(tmp_path, synthetic_folder, open_pa
         status = running.enter_context(Process([*NODE, "status"], tmp_path / "West"))
         status.wait_for_text("Confidential notes.txt")
         stored = b"".join(file.read_bytes() for file in portal.home.rglob("*") if file.is_file())
+        stored += services.dump() if services else b""
         assert b"Confidential" not in stored
         assert not any(entry.patient.encode() in stored for entry in entries[:10])
 
@@ -94,10 +96,11 @@ def test_join_train_watch_and_get_an_opinion(tmp_path, synthetic_folder, open_pa
         admin.get_by_label("confirmation").fill(PASSWORD)
         admin.get_by_role("button", name="Save").click()
 
-        reader = open_page(url, "reader", PASSWORD)
+        reader = open_page(portal.urls[-1], "reader", PASSWORD)
         open_case(reader, TASK.name, synthetic_png(draw(TASK.name, "normal", 901).pixels))
         expect(reader.get_by_text("No sign of pneumonia; nothing else was assessed.")).to_be_visible()
         for method in ("gradcam", "saliency", "lime"):
             wait_for_heatmap(reader, method)
-        assert portal.stop() == 0
-        assert "Traceback" not in portal.output
+        for process in portal.processes:
+            assert process.stop() == 0
+            assert "Traceback" not in process.output

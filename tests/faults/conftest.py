@@ -6,9 +6,11 @@ import pytest
 
 from federation.data.synthetic import write_synthetic_set
 from federation.data.tasks import built_in_task
+from tests.faults.cluster import Cluster
 from tests.faults.machines import Host
 from tests.faults.members import NETWORK, TASK, Portal
 from tests.faults.trial import Trial
+from tests.s3 import S3Server
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -37,9 +39,13 @@ def host(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def portal(host):
-    with closing(Portal(host)) as portal:
-        yield portal
+def portal(request, host, layout):
+    if layout == "cluster":
+        with S3Server() as files, Cluster(host, request.getfixturevalue("services"), files) as portal:
+            yield portal
+    else:
+        with closing(Portal(host)) as portal:
+            yield portal
 
 
 @pytest.fixture(scope="module")

@@ -35,9 +35,9 @@ class Fault(NamedTuple):
     share: float
 
 
-def kind(name, *parts, comes_last=False):
+def kind(name, *parts, comes_last=False, kinds=KINDS):
     def register(strike):
-        KINDS[name] = Kind(name, parts, strike, comes_last)
+        kinds[name] = Kind(name, parts, strike, comes_last)
 
     return register
 
@@ -205,7 +205,7 @@ def _(trial, route, transfer, share):
 
 @kind("update sent twice at once", "update")
 def _(trial, route, transfer, share):
-    twin = transfer.copy().send()
+    twin = transfer.copy(trial.portal.other_port(transfer.port)).send()
     accepted(transfer).deliver()
     assert twin.fetch().status == 200, twin.answer
     twin.close()
@@ -216,7 +216,7 @@ def _(trial, route, transfer, share):
     before = trial.shown()["deadline"]
     accepted(transfer).deliver()
     wait_for(lambda: (run := trial.shown())["deadline"] != before or run["ended"])
-    accepted(transfer.copy()).close()
+    accepted(transfer.copy(trial.portal.other_port(transfer.port))).close()
 
 
 @kind("node's disk full for a download", "request")

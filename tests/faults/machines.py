@@ -33,19 +33,20 @@ class Host(Forker):
 
 
 class Machine:
-    def __init__(self, host, name, megabytes):
+    def __init__(self, host, name, megabytes, environment=()):
         self.name, self._host, self._mount = name, host, Path(tempfile.mkdtemp(dir=host.folder))
         if host.has_disks:
             assert (
                 host.order(run=["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "home", self._mount]) == 0
             )
         self.home = host.seen_from_outside(self._mount)
+        self._environment = dict(environment)
         self._lines, self._process = [], None
 
     def start(self, *command):
         # Through a pipe, so that the log does not depend on room on a disk.
         os.mkfifo(pipe := Path(tempfile.mkdtemp(dir=self._host.folder), "log"))
-        environment = os.environ | {"CONFERRA_HOME": str(self._mount)}
+        environment = os.environ | self._environment | {"CONFERRA_HOME": str(self._mount)}
         self._process = self._host.start(command, environment, pipe, pipe)
         self._reader = threading.Thread(target=self._read, args=[pipe.open()], daemon=True)
         self._reader.start()

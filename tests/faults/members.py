@@ -15,6 +15,7 @@ from federation.data.synthetic.png import synthetic_png
 from federation.data.synthetic.sets import draw
 from portal.cases.jobs import MAX_ATTEMPTS
 from tests.e2e.processes import wait_for
+from tests.faults.faults import KINDS
 from tests.faults.machines import Machine
 
 TASK = "xray-pneumonia"
@@ -58,40 +59,65 @@ def case_form(reference):
     return {"data": {"task": TASK, "reference": reference}, "files": {"image": ("film.png", image)}}
 
 
-class Portal(Machine):
-    def __init__(self, host):
-        super().__init__(host, "the portal", megabytes=768)
+class Command(Machine):
+    """One of the portal's processes."""
+
+    def __init__(self, host, name, environment=()):
+        super().__init__(host, name, megabytes=768, environment={**dict(environment), "PGAPPNAME": name})
+
+    def begin(self):
+        self._starts = self.log.count(self.ready)
+        self.start("conferra", *self.arguments)
+
+    def wait_until_ready(self):
+        wait_for(lambda: self.log.count(self.ready) > self._starts or self.has_ended())
+        assert not self.has_ended(), self.log
+
+    def restart(self):
+        self.begin()
+        self.wait_until_ready()
+
+
+class Worker(Command):
+    arguments, ready = ("worker",), "The worker is ready."
+
+
+class Server(Command):
+    ready = "Conferra is at"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         # Held but not listened on, so that nothing else takes the port while the portal is down.
         self._reserved = socket.socket()
         self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reserved.bind(("127.0.0.1", 0))
         self.port = self._reserved.getsockname()[1]
-        self.start("conferra", "migrate")
-        self.wait()
-        self.start("conferra", "shell", "--command", MAKE_ACCOUNTS)
-        self.wait()
-        self.admin, self.clinician = accounts(f"http://127.0.0.1:{self.port}", self.log)
-        # As a kill leaves it when an upload is too large to be held in memory.
-        (self.home / "portal" / "incoming" / "tmp0.upload.dcm").touch()
-        self.restart()
+        self.url, self.arguments = f"http://127.0.0.1:{self.port}", ("serve", "--port", self.port)
+
+    def close(self):
+        super().close()
+        self._reserved.close()
+
+
+class Clinic:
+    """What a portal does for its `admin` and its `clinician`, on however many `machines`."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         #: Reference to the id that was answered with 201, or None.
         self.uploads, self._kills_survived = {}, Counter()
 
-    def restart(self):
-        starts = self.log.count("Conferra is at")
-        self.start("conferra", "serve", "--port", str(self.port))
-        wait_for(lambda: self.log.count("Conferra is at") > starts or self.has_ended())
-        assert not self.has_ended(), self.log
+    def port_for(self, position):
+        return self.webs[position % len(self.webs)].port
 
-    def ask(self, sql):
-        return self.query("portal/portal.sqlite3", sql)
+    def other_port(self, port):
+        return self.port_for([web.port for web in self.webs].index(port) + 1)
 
     def model(self, version):
         """The weights' hash, and the card less what names the version."""
-        folder = self.home / "portal" / "models" / version
-        card = json.loads((folder / "model.json").read_text())
+        card = json.loads(self.stored(f"portal/models/{version}/model.json"))
         del card["version"], card["plan"]["population"]
-        return hashlib.sha256((folder / "weights.safetensors").read_bytes()).hexdigest(), card
+        return hashlib.sha256(self.stored(f"portal/models/{version}/weights.safetensors")).hexdigest(), card
 
     def upload(self):
         """The HTTP status, or None if no answer came."""
@@ -131,9 +157,32 @@ class Portal(Machine):
             if self._kills_survived[case["id"]] == MAX_ATTEMPTS:
                 self.finished_case(case["id"])
 
-    def close(self):
-        super().close()
-        self._reserved.close()
+
+class Portal(Clinic, Server):
+    """On one machine."""
+
+    kinds = KINDS
+
+    def __init__(self, host):
+        super().__init__(host, "the portal")
+        self.webs = self.machines = [self]
+        self.start("conferra", "migrate")
+        self.wait()
+        self.start("conferra", "shell", "--command", MAKE_ACCOUNTS)
+        self.wait()
+        self.admin, self.clinician = accounts(self.url, self.log)
+        # As a kill leaves it when an upload is too large to be held in memory.
+        (self.home / "portal" / "incoming" / "tmp0.upload.dcm").touch()
+        self.restart()
+
+    def ask(self, sql):
+        return self.query("portal/portal.sqlite3", sql)
+
+    def stored(self, path):
+        return (self.home / path).read_bytes()
+
+    def spent_files(self):
+        return self.files("portal/runs/*") + self.files("portal/incoming/*")
 
 
 class Node(Machine):

@@ -35,15 +35,15 @@ class Transfer:
     """One request and its answer. Each leg can be carried out whole, in part, or not at all."""
 
     def __init__(self, head, body, port, client=None):
-        self.head, self.body, self._port, self._client, self._server = head, body, port, client, None
+        self.head, self.body, self.port, self._client, self._server = head, body, port, client, None
         self.method, self.path = head.decode().split()[:2]
         self.status, self.answer, self.answer_size = None, b"", 0
 
-    def copy(self):
-        return Transfer(self.head, self.body, self._port)
+    def copy(self, port):
+        return Transfer(self.head, self.body, port)
 
     def send(self, share=1):
-        self._server = socket.create_connection(("127.0.0.1", self._port), SILENCE_SECONDS)
+        self._server = socket.create_connection(("127.0.0.1", self.port), SILENCE_SECONDS)
         self._server.sendall(self.head + self.body[: int(share * len(self.body))])
         return self
 

@@ -5,8 +5,13 @@ import random
 from collections import Counter
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.e2e.processes import wait_for
-from tests.faults.faults import DEATH, KINDS, Fault
+from tests.faults.cluster import Cluster
+from tests.faults.faults import DEATH, Fault
+
+pytestmark = pytest.mark.parametrize("layout", ["one-machine", "cluster"], indirect=True)
 
 STAGES = ("offer", "mask", "reveal", "plain")
 RUNS = [
@@ -16,13 +21,13 @@ RUNS = [
 ]
 
 
-def schedule(phases, nodes, landed, most, chooser):
+def schedule(offered, phases, nodes, landed, most, chooser):
     """The pairs of kind and stage that have landed least come first. A node has one fault a phase."""
     faults, times = [], Counter((fault.kind, fault.phase.stage) for fault in landed)
     kinds = Counter(fault.kind for fault in landed)
     options = [
         Fault(kind, phase, node, part, chooser.uniform(0.05, 0.95))
-        for kind, phase, node in itertools.product(KINDS.values(), phases, range(nodes))
+        for kind, phase, node in itertools.product(offered.values(), phases, range(nodes))
         for part in kind.parts
         if part != "backbone" or phase.fetches_backbone
     ]
@@ -45,11 +50,12 @@ def schedule(phases, nodes, landed, most, chooser):
 
 
 def assert_nothing_is_left_behind(trial):
-    machines = [trial.portal, *(route.node for route in trial.routes)]
+    machines = [*trial.portal.machines, *(route.node for route in trial.routes)]
 
     def leftovers():
-        patterns = [".partial-*", "portal/runs/*", "portal/incoming/*", "node/outbox/*"]
-        return [file for machine in machines for pattern in patterns for file in machine.files(pattern)]
+        patterns = [".partial-*", "portal/incoming/*/tmp*", "node/outbox/*"]
+        found = [file for machine in machines for pattern in patterns for file in machine.files(pattern)]
+        return found + trial.portal.spent_files()
 
     wait_for(lambda: not leftovers(), 60, leftovers)
     for machine in machines:
@@ -66,9 +72,9 @@ def assert_no_case_is_lost(portal):
         assert all(overlay["faithfulness"] for overlay in case["explanations"]), case
 
 
-def print_table(landed):
+def print_table(kinds, landed):
     counts = Counter((fault.kind.name, fault.phase.stage) for fault in landed)
-    rows = {name: [counts[name, stage] for stage in STAGES] for name in KINDS}
+    rows = {name: [counts[name, stage] for stage in STAGES] for name in kinds}
     rows["all"] = [sum(column) for column in zip(*rows.values(), strict=True)]
     print("\n| fault |", " | ".join(STAGES), "| all |\n|---" + "|--:" * (len(STAGES) + 1) + "|")
     for name, row in rows.items():
@@ -81,8 +87,9 @@ def test_a_disturbed_run_ends_with_the_same_model(request, host, portal, trial_o
     for settings in itertools.cycle(RUNS):
         expected = undisturbed(**settings)
         with trial_of(**settings) as trial:
-            most = 60 if wanted else len(KINDS)
-            trial.plant(*(faults := schedule(expected.phases, settings["nodes"], landed, most, chooser)))
+            most = 60 if wanted else len(portal.kinds)
+            faults = schedule(portal.kinds, expected.phases, settings["nodes"], landed, most, chooser)
+            trial.plant(*faults)
             trial.begin()
             shown = trial.finish()
             assert not trial.pending
@@ -92,13 +99,15 @@ def test_a_disturbed_run_ends_with_the_same_model(request, host, portal, trial_o
                 asked = [phase[:3] for phase in route.phases.values()]
                 assert asked == [phase[:3] for phase in expected.phases], "A step was asked for again."
                 assert all(len(digests) == 1 for digests in route.digests.values()), "A retry sent new bytes."
+            if isinstance(portal, Cluster):
+                portal.assert_each_phase_closed_once()
             assert_no_case_is_lost(portal)
             assert_nothing_is_left_behind(trial)
         print(f"\n{settings}: {len(trial.landed)} of {len(faults)} landed; the same model.", flush=True)
         assert len(trial.landed) > len(faults) / 2
         if len(landed := landed + trial.landed) >= wanted:
             break
-    print_table(landed)
+    print_table(portal.kinds, landed)
     print(dict(Counter(fault.phase.name for fault in landed)))
     answered = sum(map(bool, portal.uploads.values()))
     print(f"{len(portal.uploads)} uploads, {answered} answered 201, {len(portal.cases())} cases.")

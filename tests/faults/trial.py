@@ -52,7 +52,7 @@ class Trial(ExitStack):
         self.url, self._one_at_a_time = None, threading.Lock()
         options = [] if settings.get("secure_aggregation", True) else ["--allow-unmasked"]
         for position, (route, folder) in enumerate(zip(self.routes, folders, strict=True)):
-            route.proxy = Proxy(portal.port, partial(self._carry, position))
+            route.proxy = Proxy(portal.port_for(position), partial(self._carry, position))
             route.node = Node(host, portal, route.proxy.url, folder, *options)
             self.callback(route.proxy.close)
             self.callback(route.node.close)
@@ -69,8 +69,8 @@ class Trial(ExitStack):
         with self._one_at_a_time:
             run = self.portal.admin.write("runs/", hospitals=hospitals, **fields, **self.settings)
             self.url = f"runs/{run['id']}/"
-            self.folder = self.portal.home / "portal" / "runs" / str(run["id"])
-        self.callback(lambda: self.portal.has_ended() or self.portal.admin.post(f"{self.url}cancel/"))
+            self.folder = self.portal.webs[0].home / "portal" / "runs" / str(run["id"])
+        self.callback(lambda: self.portal.webs[0].has_ended() or self.portal.admin.post(f"{self.url}cancel/"))
 
     def shown(self):
         return self.portal.admin.read(wait_for(lambda: self.url))
@@ -94,12 +94,11 @@ class Trial(ExitStack):
         return len(self.landed), [len(route.accepted) for route in self.routes]
 
     def describe(self):
-        machines = [self.portal, *(route.node for route in self.routes)]
+        machines = [*self.portal.machines, *(route.node for route in self.routes)]
         logs = [f"{machine.name}:\n{machine.log[-2500:]}" for machine in machines]
         return "\n".join([*map(str, self.landed[-8:]), *logs])
 
     def _carry(self, position, transfer):
-        route = self.routes[position]
         try:
             if transfer.path == "/node/work":
                 return self._carry_work(position, transfer)

@@ -1,10 +1,13 @@
 """Django's PostgreSQL backend, made to keep the promises that the portal's code has from SQLite."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from json import JSONEncoder, dumps
 from typing import Any
 
+from django.db import Error
 from django.db.backends.postgresql import base, operations
+from django.db.models.expressions import Col, OrderBy
 from django.db.models.fields.json import KeyTransform
 
 #: The key of the advisory lock that stands for SQLite's write lock.
@@ -41,6 +44,40 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.execute_wrappers.append(self._execute)
+        self.named_locks: set[int] = set()
+
+    def try_lock(self, key: int) -> bool:
+        with self.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
+            if is_mine := cursor.fetchone()[0]:
+                self.named_locks.add(key)
+        return is_mine
+
+    def unlock(self, key: int) -> None:
+        # A connection that is closed or broken has given up its locks.
+        if key in self.named_locks:
+            with suppress(Error), self.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+                self.named_locks.remove(key)
+
+    def get_new_connection(self, conn_params: Any) -> Any:
+        """After a restart of the server, the pool's own check would pause longer at each dead connection."""
+        connection = super().get_new_connection(conn_params)
+        if self.pool:
+            try:
+                self.pool.check_connection(connection)
+            except self.Database.Error:
+                self.pool.putconn(connection)
+                self.pool.check()
+                return super().get_new_connection(conn_params)
+        return connection
+
+    def _close(self) -> None:
+        # A connection that went back to the pool would keep its locks.
+        if self.named_locks and self.connection:
+            self.connection.close()
+        self.named_locks.clear()
+        super()._close()  # type: ignore[misc]
 
     def set_autocommit(self, autocommit: bool, **options: Any) -> None:  # type: ignore[override]
         """A transaction takes the write lock as it begins, so what it has read stays true until it ends."""
@@ -76,4 +113,14 @@ def _key_of_text(key: Any, compiler: Any, connection: Any) -> tuple[str, tuple[A
     return f"(({column})::jsonb {key.postgres_nested_operator} %s)", (*values, path)
 
 
+def _nulls_lowest(order: Any, compiler: Any, connection: Any) -> Any:
+    """Other columns are left alone, since their indexes would no longer serve the order."""
+    column = getattr(order.expression, "source", order.expression)
+    if isinstance(column, Col) and column.target.null and not (order.nulls_first or order.nulls_last):
+        order = order.copy()
+        setattr(order, "nulls_last" if order.descending else "nulls_first", True)
+    return order.as_sql(compiler, connection)
+
+
+OrderBy.as_postgresql = _nulls_lowest  # type: ignore[attr-defined]
 KeyTransform.as_postgresql = _key_of_text  # type: ignore[assignment]

@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand
 
 from federation.data.public import PUBLIC_SETS
@@ -29,6 +30,8 @@ class Command(BaseCommand):
         from portal.console.demo.show import MAX_HOSPITALS, run_demo
         from portal.console.demo.sources import sources_for
 
+        if settings.CLUSTER:
+            raise ConferraError("The demo runs on one machine. Unset DATABASE_URL and REDIS_URL.")
         if not 1 <= options["hospitals"] <= MAX_HOSPITALS:
             raise ConferraError(
                 f"The demo runs 1 to {MAX_HOSPITALS} hospitals. For more, use `conferra simulate`."
