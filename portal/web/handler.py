@@ -7,7 +7,7 @@ threads for each middleware, and stores a whole body before the view may read it
 import asyncio
 import re
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, suppress
 from io import IOBase
 from typing import IO, Any, cast
@@ -27,8 +27,8 @@ SILENCE_SECONDS = 120
 _GATHERED_BYTES = 2**20
 
 # A thread is started only when none is idle. Updates have their own, so that slow links hold up no page.
-_views = ThreadPoolExecutor(64, "view")
-_updates = ThreadPoolExecutor(256, "update")
+_views = ThreadPoolExecutor(128, "view")
+_updates = ThreadPoolExecutor(128, "update")
 
 
 class _Arriving(IOBase):
@@ -42,8 +42,18 @@ class _Arriving(IOBase):
         if self._has_more and not self._pieces:
             # A connection from a pool goes back there while the sender is awaited.
             close_old_connections()
-            asyncio.run_coroutine_threadsafe(self._gather(), self._loop).result()
+            self._wait_for_pieces()
         return self._pieces.popleft() if self._pieces else b""
+
+    def _wait_for_pieces(self) -> None:
+        """A server that stops ends the body. Its process could not exit while this thread waited."""
+        gathering = None
+        while not self._loop.is_closed():
+            gathering = gathering or asyncio.run_coroutine_threadsafe(self._gather(), self._loop)
+            with suppress(TimeoutError, CancelledError):
+                gathering.result(timeout=1)
+            if gathering.done():
+                return
 
     async def drop_rest(self) -> None:
         while self._has_more:
@@ -76,7 +86,7 @@ class Handler(ASGIHandler):
         threads = _updates if is_update else _views
         with closing(body):
             respond = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
-            response = await respond(scope, body)
+            response = await respond(scope, cast(IO[bytes], body))
             if isinstance(body, _Arriving):
                 # A sender may read no answer until it has sent everything.
                 await body.drop_rest()
