@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -73,7 +74,7 @@ def our_training(site: Site) -> int:
 def plain_network(name: ArchitectureName, labels: int) -> nn.Module:
     """In eval mode, as the node's is: its BatchNorm layers have less to do."""
     architecture = ARCHITECTURES[name]
-    size = {"img_size": INPUT_SIZE} if architecture.is_transformer else {}
+    size: dict[str, Any] = {"img_size": INPUT_SIZE} if architecture.is_transformer else {}
     return timm.create_model(architecture.timm_name, pretrained=True, num_classes=labels, **size).eval()
 
 
@@ -98,7 +99,7 @@ def plain_training(plan: RunPlan, network: nn.Module, folder: Path) -> int:
     )
     for images, labels in plain_loader(plan, folder, shuffle=True):
         optimiser.zero_grad()
-        functional.cross_entropy(network(images), labels).backward()  # type: ignore[no-untyped-call]
+        functional.cross_entropy(network(images), labels).backward()
         optimiser.step()
         seen += len(images)
     return seen
