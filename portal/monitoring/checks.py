@@ -37,8 +37,7 @@ def redis() -> None:
 def storage() -> None:
     if not os.access(settings.FILE_UPLOAD_TEMP_DIR, os.W_OK):
         raise ConferraError("The portal's home is gone, or cannot be written to.")
-    # A listing fails without the bucket, where asking for one file would only say that it is absent.
-    store().children(settings.PORTAL_HOME / "runs")
+    store().probe()
 
 
 def workers() -> None:

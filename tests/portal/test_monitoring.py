@@ -58,8 +58,8 @@ def test_a_check_that_hangs_fails_and_is_not_started_again(monkeypatch):
     released, starts = threading.Event(), []
 
     class Hanging:
-        def children(self, folder):
-            starts.append(folder)
+        def probe(self):
+            starts.append(self)
             released.wait()
 
     monkeypatch.setattr(checks, "store", Hanging)

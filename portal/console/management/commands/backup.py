@@ -5,7 +5,6 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from federation.errors import ConferraError
-from portal.console.backups.writing import write_backup
 
 
 class Command(BaseCommand):
@@ -16,6 +15,8 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path, metavar="FILE", help="the zip to create")
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
+        from portal.console.backups.writing import write_backup
+
         lost = write_backup(file)
         print(f"Wrote {file}. It holds patients' images and the portal's secrets, and is not encrypted.")
         if lost:
