@@ -32,8 +32,6 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be 2 or more, since the first only starts the clock")
-    if "tuning" in options.only and not options.flower:
-        parser.error("tuning needs --flower")
     # As Ctrl-C, so that no process is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print_header("measure", "Conferra", "peer", "ratio", "target")

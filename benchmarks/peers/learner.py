@@ -73,3 +73,16 @@ class Learner:
         size = (self._job.pixels,) * 2
         pictures = [Image.open(file).convert("RGB").resize(size) for file, _ in images]
         return torch.from_numpy(np.stack(pictures)), torch.tensor([label for _, label in images])
+
+
+def accuracies_in_one_process(job: Job) -> list[float]:
+    """After each round of the FedAvg that a peer would run, for choosing its settings."""
+    learners, accuracies = [Learner(job, number) for number in range(len(job.shares))], []
+    for _ in range(job.rounds):
+        images = np.array([learner.train() for learner in learners], np.float32)
+        by_tensor = zip(*(learner.weights() for learner in learners), strict=True)
+        mean = [np.average(each, axis=0, weights=images) for each in by_tensor]
+        for learner in learners:
+            learner.load(mean)
+        accuracies.append(learners[0].accuracy())
+    return accuracies

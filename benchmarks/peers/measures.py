@@ -9,6 +9,7 @@ from itertools import product
 from benchmarks.peers import learning
 from benchmarks.peers.idle import a_round, flower_rounds, our_rounds
 from benchmarks.peers.jobs import Job
+from benchmarks.peers.learner import accuracies_in_one_process
 from benchmarks.peers.learning import Cells
 from benchmarks.peers.rivals import flare_round_seconds, on_flower
 
@@ -94,11 +95,11 @@ def round_bytes(options: Namespace) -> Rows:
 
 
 def tuning(options: Namespace) -> Rows:
-    job = Cells(options.data).tuning_job(rounds=5, pixels=96)
-    for frozen, rate in product((False, True), (1.5e-4, 5e-4)):
-        tried = on_flower(options.flower, replace(job, frozen_batchnorm=frozen, learning_rate=rate))
-        name = f"Flower on held-out patients, rate {rate:g}, BatchNorm {'frozen' if frozen else 'trained'}"
-        yield name, "", " ".join(f"{each:.1%}" for each in tried.accuracies), "", ""
+    job = Cells(options.data).tuning_job(rounds=4, pixels=96)
+    for frozen, rate in product((True, False), (5e-4, 1.5e-4)):
+        tried = accuracies_in_one_process(replace(job, frozen_batchnorm=frozen, learning_rate=rate))
+        name = f"held-out accuracy, rate {rate:g}, BatchNorm {'frozen' if frozen else 'trained'}"
+        yield name, "", " ".join(f"{each:.1%}" for each in tried), "", ""
 
 
 MEASURES = {

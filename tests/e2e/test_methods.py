@@ -8,7 +8,9 @@ import pytest
 from federation.data.folders import list_folder, write_share
 from federation.data.synthetic import draw, synthetic_png, write_synthetic_set
 from federation.data.tasks import Task, built_in_task
-from federation.methods import METHODS, StrategyName
+from federation.messages import size_of
+from federation.methods import METHODS, ArchitectureName, StrategyName
+from federation.models.pretrained import pretrained_weights
 from federation.node.state import NodeState
 from federation.protocol import Permissions
 from tests.federation.strategies.quick import quick
@@ -107,6 +109,13 @@ def test_a_strategy_trains_a_model_that_goes_live(demo, admin, strategy):
         with judged_case(demo.api("other_clinician"), TUMOURS, slice_) as elsewhere:
             assert elsewhere["model_version"] != own
         assert admin.post(f"models/{own}/retire/").status_code == 200
+
+
+def test_compressed_rounds_spare_the_nodes_the_downloads(demo, admin):
+    run = finished_run(demo, admin, TUMOURS, **quick("fedavg") | {"rounds": 2, "pixels": 32}, compress=True)
+    whole = 3 * size_of(pretrained_weights(ArchitectureName.EDGE))
+    # The edge network comes whole at the start and, rounded, at the end. Each round would add another.
+    assert run["bytes_sent"] < 3 * whole
 
 
 def test_a_network_is_fine_tuned_on_several_findings(demo, admin):

@@ -5,7 +5,6 @@ from pydantic import ValidationError
 from federation.data.tasks import built_in_task
 from federation.errors import ConferraError
 from federation.messages import Message, digest_of, encode, layout_of, size_of
-from federation.methods import METHODS
 from federation.models.deltas import Delta
 from federation.plan import RunPlan
 from federation.privacy.fixed_point import Codec
@@ -78,7 +77,7 @@ def test_the_largest_changes_add_up_exactly_under_masks_in_a_narrow_ring(is_wide
     assert grid.holds(summed := codec.decode(total)) and summed["w"].long().equal(expected)
 
 
-@pytest.mark.parametrize("name", [name for name, method in METHODS.items() if "compress" in method.options])
+@pytest.mark.parametrize("name", ["fedavg", "fedavg-plus", "fedyogi", "moon", "median", "krum"])
 def test_a_compressed_round_ends_near_the_exact_one_for_a_quarter_of_the_bytes(
     name, site_of, step_of, patients
 ):
