@@ -93,7 +93,7 @@ _MATCHABLE = tuple(
 
 METHODS = {
     StrategyName.ANALYTIC: Method(
-        "One round of sums, however the hospitals differ.", ("fine_tune_epochs",), _ANY_KIND
+        "One round of sums, however the hospitals differ.", ("augment", "fine_tune_epochs"), _ANY_KIND
     ),
     StrategyName.FEDAVG: Method("Averages fine-tuned networks.", _COMPRESSIBLE, _ANY_KIND),
     StrategyName.FEDPROX: Method(

@@ -130,6 +130,10 @@ class Recipe(BaseModel):
     fine_tune_epochs: int = Field(
         default=0, ge=0, le=100, description="Also give each hospital a copy, fine-tuned for this long."
     )
+    augment: bool = Field(
+        default=False,
+        description="Also learn from a cropped, perhaps mirrored view of each image. Takes twice as long.",
+    )
     reads: Reads = Field(
         default=Reads.DEEP, description="What the classifier sees of an image; each strategy has a default."
     )
@@ -154,6 +158,8 @@ class Recipe(BaseModel):
         if self.epsilon is not None:
             if self.strategy not in (StrategyName.ANALYTIC, StrategyName.FEDAVG):
                 raise ValueError("Differential privacy works with the strategies analytic and fedavg.")
+            if self.is_augmented:
+                raise ValueError("Differential privacy rules out augment.")
             if self.cross_validate or self.fine_tune_epochs or self.architecture is ArchitectureName.EDGE:
                 raise ValueError(
                     "Differential privacy rules out cross_validate, fine_tune_epochs and the edge network."
@@ -196,6 +202,10 @@ class Recipe(BaseModel):
     @property
     def is_compressed(self) -> bool:
         return self.compress and "compress" in self.method.options
+
+    @property
+    def is_augmented(self) -> bool:
+        return self.augment and "augment" in self.method.options
 
     @property
     def is_personal(self) -> bool:

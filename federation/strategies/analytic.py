@@ -14,6 +14,7 @@ from federation.models.network import Head, Spread
 from federation.node.site import Site, labels_of
 from federation.plan import RunPlan
 from federation.strategies import assessment
+from federation.strategies.augmentation import SecondViews
 from federation.strategies.base import Memory, Request, Result, Step, Strategy
 from federation.strategies.calibration import choose_temperature
 from federation.strategies.census import Census, CensusUpdate, Counts, class_weights, head_spread
@@ -43,12 +44,16 @@ class Moments(Request):
 
     def respond(self, site: Site) -> MomentsUpdate:
         update = self.blank(site.plan)
+        views = [site, SecondViews.of(site)] if site.plan.is_augmented else [site]
+        # All at once, so that the progress shown does not start again with each fold.
+        views[-1].features(site.samples)
         for fold in ALL_FOLDS:
             site.progress(self.activity, fold, FOLDS)
             if samples := site.in_folds([fold]):
-                labels = labels_of(samples)
-                design = functional.pad(self.spread.standardise(site.features(samples)), (0, 1), value=1)
-                weighted = (design * self.class_weights[labels, None]).T
+                labels = labels_of(samples).repeat(len(views))
+                rows = torch.cat([self.spread.standardise(view.features(samples)) for view in views])
+                design = functional.pad(rows, (0, 1), value=1)
+                weighted = (design * (self.class_weights[labels, None] / len(views))).T
                 torch.take(weighted @ design, upper_triangle(design.shape[1]), out=update.gram[fold])
                 update.cross[fold] = weighted @ functional.one_hot(labels, len(self.class_weights)).float()
         return update.model_copy(update={"counts": Counts.of(site.plan, site.samples)})
@@ -62,6 +67,8 @@ class Moments(Request):
         )
 
     def bounds(self, plan: RunPlan, hospitals: int) -> dict[str, float]:
+        if plan.is_augmented:  # The census did not see the views, so nothing limits their squares.
+            return {}
         # A standardised feature's squares add up to the number of images, unless those have changed.
         heaviest = float(self.class_weights.max())
         return {"gram": 2 * heaviest * self.images} if heaviest * hospitals**1.5 < _COARSEST else {}

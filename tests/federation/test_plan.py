@@ -34,6 +34,7 @@ def test_defaults_follow_the_strategy_unless_they_are_given():
         ({"strategy": "fedavg", "task": "xray-findings", "patience": 2}, "rules out patience"),
         ({"strategy": "svm", "fine_tune_epochs": 1}, "cannot be fine-tuned"),
         ({"reads": "edges"}, "analytic reads deep"),
+        ({"epsilon": 8, "augment": True}, "Differential privacy rules out augment"),
         ({"epsilon": 8, "fine_tune_epochs": 1}, "Differential privacy rules out"),
     ],
 )
