@@ -201,8 +201,10 @@ class Bucket(Store):
     def remove(self, path: Path) -> None:
         key = self._key(path)
         inside = [each["Key"] for page in self._pages(Prefix=f"{key}/") for each in page.get("Contents", ())]
+        # Some servers have real folders, and go on listing them when they are empty.
+        folders = sorted({each.rpartition("/")[0] + "/" for each in inside}, reverse=True)
         with self._link.used():
-            for each in [*inside, key]:
+            for each in [*inside, *folders, key]:
                 self._objects.delete(each)
 
     def unlink(self, path: Path) -> None:
