@@ -13,7 +13,7 @@ from portal.audit.export import write_csv
 from portal.audit.log import record
 from portal.audit.models import Action, Entry
 from portal.web.files import stream, to_be_saved
-from portal.web.pages import LongPaginator, found_once
+from portal.web.pages import LongPaginator, containing, found_once
 
 PAGE_SIZE = 50
 
@@ -45,10 +45,5 @@ def _matching(request: HttpRequest) -> QuerySet[Entry]:
         entries = entries.filter(action=action)
     # Reports call a case by the start of its id, as in case-1a2b3c4d.
     for word in request.GET.get("search", "")[:200].replace("case-", "case ").split()[:10]:
-        entries = entries.filter(
-            Q(actor__icontains=word)
-            | Q(subject__icontains=word)
-            | Q(detail__icontains=word)
-            | Q(address=word)
-        )
+        entries = entries.filter(containing(word, "subject", "actor", "detail") | Q(address=word))
     return entries

@@ -8,7 +8,7 @@ from federation.models.opinion import Status
 from portal.accounts.models import User
 from portal.cases.models import Case
 from portal.registry.models import Task
-from portal.web.pages import found_once
+from portal.web.pages import containing, found_once
 
 MOST_WORDS = 10
 
@@ -32,7 +32,7 @@ def _has(word: str, tasks: Iterable[Task]) -> Q:
         found |= Q(status=folded)
     if labels:
         found |= Q(label__in=[label for label in labels if label.casefold() == folded])
-        found |= Q(suggested__gt="", suggested__icontains=word)
+        found |= containing(word, "suggested")
     if re.fullmatch("[0-9a-f]{0,32}", start := folded.removeprefix("case-").replace("-", "")):
         found |= Q(id__range=(UUID(start.ljust(32, "0")), UUID(start.ljust(32, "f"))))
-    return found | Q(reference__icontains=word) | Q(note__gt="", note__icontains=word)
+    return found | containing(word, "reference", "note")

@@ -1,14 +1,27 @@
-"""Pages of a list that may have 100,000 rows."""
+"""Searching and paging a list that may have 100,000 rows."""
 
+from functools import reduce
+from operator import or_
 from typing import Any, TypeVar, cast
 
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
+from django.db import connection
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Collate
+from django.db.models.lookups import IContains
 from rest_framework.pagination import PageNumberPagination
 
 FEW_ROWS = 500
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
+
+
+def containing(word: str, *fields: str) -> Q:
+    """In any of the fields, whatever the case."""
+    # PostgreSQL folds case much faster by ASCII's rules than by a locale's.
+    is_plain = word.isascii() and connection.vendor == "postgresql"
+    texts = (Collate(field, "C") if is_plain else F(field) for field in fields)
+    return reduce(or_, (Q(IContains(text, word)) for text in texts))
 
 
 def found_once(rows: Rows) -> Rows:
