@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import httpx
 from pydantic import Field, TypeAdapter
@@ -14,11 +14,14 @@ from federation import protocol
 from federation.data.tasks import Task
 from federation.errors import ConferraError
 from federation.home import home, replacing
-from federation.messages import Tensors, copy_hashed, decode, digest_of, read_tensors
 from federation.methods import ArchitectureName
 from federation.node.sent import Contents, SentLog
 from federation.node.state import NodeState
 from federation.protocol import Agenda, Digest, Enrolment, Failure, Heartbeat, Problem, Work
+
+# That module loads torch, which most of the node's commands do without.
+if TYPE_CHECKING:
+    from federation.messages import Tensors
 
 _DAMAGED = "A download was damaged on the way."
 _PIECE_BYTES = 2**19
@@ -70,7 +73,9 @@ class Hub:
     def agenda(self) -> Agenda:
         return Agenda.model_validate(self._call("GET", "work"))
 
-    def request(self, work: Work, scratch: Path) -> Tensors:
+    def request(self, work: Work, scratch: Path) -> "Tensors":
+        from federation.messages import decode, digest_of, read_tensors
+
         if work.inline is None:
             self.download(work, "request", work.request, scratch)
             return read_tensors(scratch)
@@ -155,6 +160,8 @@ class Hub:
 
 
 def _save(response: httpx.Response, target: Path, digest: str | None = None, *, durable: bool = True) -> None:
+    from federation.messages import copy_hashed
+
     with replacing(target, durable=durable) as file:
         if copy_hashed(response.iter_bytes(), file) != digest and digest is not None:
             raise HubUnreachableError(_DAMAGED)
