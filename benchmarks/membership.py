@@ -17,6 +17,12 @@ from federation.node.site import labels_of
 from federation.simulation import share_out
 
 SPLITS = 3
+SETTINGS: dict[str, dict[str, float]] = {
+    "none": {},
+    "`augment`": {"augment": True},
+    "epsilon 8": {"epsilon": 8},
+    "epsilon 3": {"epsilon": 3},
+}
 
 
 def halves(images: ImageSet) -> Tensor:
@@ -29,9 +35,9 @@ def halves(images: ImageSet) -> Tensor:
     return torch.stack(rows)
 
 
-def signals(images: ImageSet, inside: Tensor, epsilon: float | None) -> Tensor:
+def signals(images: ImageSet, inside: Tensor, settings: dict[str, float]) -> Tensor:
     """How far the true label leads, and how close the gate finds the image, standardised for each model."""
-    simulation = images.simulation(epsilon=epsilon)
+    simulation = images.simulation(**settings)
     members = [sample for sample, trained in zip(images.train, inside, strict=True) if trained]
     bundle = simulation.train(share_out(members, 3, skew=None, seed=0))
     features, labels = simulation.features(bundle, images.train), labels_of(images.train)[:, None]
@@ -43,21 +49,21 @@ def signals(images: ImageSet, inside: Tensor, epsilon: float | None) -> Tensor:
 
 
 def main() -> None:
-    print_header("set", "patients in a model", "epsilon", "confidence", "gate", "with reference models")
+    print_header("set", "patients in a model", "setting", "confidence", "gate", "with reference models")
     for images in sets_from_arguments(__doc__, "pap-cells", "xray-pneumonia", "xray-tuberculosis", "ct-lung"):
         inside, patients = halves(images), len({sample.patient for sample in images.train}) // 2
-        for epsilon in (None, 8, 3):
+        for name, settings in SETTINGS.items():
             try:
-                lead, closeness = torch.stack([signals(images, row, epsilon) for row in inside], dim=1)
+                lead, closeness = torch.stack([signals(images, row, settings) for row in inside], dim=1)
             except ConferraError as error:
-                print_row(images.name, patients, epsilon, error, "", "")
+                print_row(images.name, patients, name, error, "", "")
                 continue
             # The attacker's own models never saw the image, and show how easy it is anyway.
             outside = (~inside).float()
             expected = ((lead * outside).sum(0) - lead * outside) / (outside.sum(0) - outside)
             attacks = (lead, closeness, lead - expected)
             areas = [f"{roc_auc_score(inside.flatten(), score.flatten()):.2f}" for score in attacks]
-            print_row(images.name, patients, epsilon or "none", *areas)
+            print_row(images.name, patients, name, *areas)
 
 
 if __name__ == "__main__":

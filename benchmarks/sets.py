@@ -34,11 +34,15 @@ class ImageSet:
         return Simulation(self.plan(**settings), self.cache)
 
 
-def sets_from_arguments(description: str | None, *default: str) -> list[ImageSet]:
+def parser_for(description: str | None, *default: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", required=True, type=Path, help="has TASK/train and TASK/test for each task")
     parser.add_argument("--tasks", nargs="+", default=default, choices=BUILT_IN_TASKS)
-    options = parser.parse_args()
+    return parser
+
+
+def sets_from_arguments(description: str | None, *default: str) -> list[ImageSet]:
+    options = parser_for(description, *default).parse_args()
     return [read_set(options.data, name) for name in options.tasks]
 
 
