@@ -120,9 +120,18 @@ def _(trial, route, transfer, share):
     )
     assert portal.upload() == 201
     portal.prepare_for_kill()
-    name = wait_for(lambda: portal.services.ask(holders))[0][0]
-    bounce(next(worker for worker in portal.workers if worker.name == name))
+    unfinished = "SELECT id FROM cases_overlay WHERE stage IN ('waiting', 'drawn')"
+
+    def busy_workers():
+        names = portal.services.ask(holders)
+        found = [worker for worker in portal.workers if (worker.name,) in names]
+        return (found or not portal.services.ask(unfinished)) and [found]
+
+    [busy] = wait_for(busy_workers)
+    for worker in busy[:1]:
+        bounce(worker)
     transfer.cut()
+    return bool(busy)
 
 
 @kind("Redis killed, and a phase closed without it", "update", comes_last=True)
