@@ -50,8 +50,9 @@ def advance_runs() -> bool:
     with_files = [int(folder.name) for folder in folders if folder.name.isdigit()]
     for run in Run.objects.filter(id__in=with_files):
         steps.discard_spent_files(run)
-        if not run.is_active:
-            give_back_memory()
+    if any(moved):
+        # Transfers leave gaps in the heap, which would otherwise add up from round to round.
+        give_back_memory()
     return any(moved)
 
 
