@@ -116,9 +116,8 @@ def _insert(like: models.Model, **columns: Sequence[Any]) -> None:
         columns.get(field.attname) or _stored(type(like), field.name, [getattr(like, field.attname)]) * count
         for field in fields
     ]
-    table = (
-        f"{like._meta.db_table} ({', '.join(connection.ops.quote_name(field.column) for field in fields)})"
-    )
+    names = ", ".join(connection.ops.quote_name(str(field.column)) for field in fields)
+    table = f"{like._meta.db_table} ({names})"
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with cursor.copy(f"COPY {table} FROM STDIN") as copy:
@@ -127,7 +126,8 @@ def _insert(like: models.Model, **columns: Sequence[Any]) -> None:
         else:
             cursor.execute("PRAGMA cache_size = -500000")
             cursor.executemany(
-                f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(fields))})", zip(*values, strict=True)
+                f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(fields))})",
+                list(zip(*values, strict=True)),
             )
 
 

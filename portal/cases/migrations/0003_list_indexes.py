@@ -1,4 +1,5 @@
 import portal.cases.models
+from django.apps.registry import Apps
 from django.db import migrations, models
 from django.db.models.functions import TruncWeek
 
@@ -6,7 +7,7 @@ from federation.models.opinion import Opinion
 from federation.reports import findings
 
 
-def derive(apps, schema_editor):
+def derive(apps: Apps, schema_editor: object) -> None:
     cases = apps.get_model('cases', 'Case').objects
     cases.update(week=TruncWeek('created', output_field=models.DateField()))
     # In Python, because SQLite cannot tell JSON's null from a label that is spelt so.
