@@ -21,7 +21,7 @@ class Learner:
         self._job, self._images = job, job.shares[number]
         self._model = timm.create_model(job.timm_name, pretrained=True, num_classes=job.labels)
         if self._images:
-            self._model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._model.to(memory_format=torch.channels_last)
             # timm's random head is large enough to undo some of the pretraining.
             nn.init.zeros_(self._model.get_classifier().weight)  # type: ignore[operator]
         torch.manual_seed(number)
@@ -71,7 +71,7 @@ class Learner:
 
     def _decoded(self, images: Images) -> tuple[Tensor, Tensor]:
         size = (self._job.pixels,) * 2
-        pictures = [Image.open(file).convert("RGB").resize(size) for file, _ in images]
+        pictures = [np.asarray(Image.open(file).convert("RGB").resize(size)) for file, _ in images]
         return torch.from_numpy(np.stack(pictures)), torch.tensor([label for _, label in images])
 
 

@@ -65,7 +65,7 @@ class Cells:
 
         bundle, images = load_bundle(model)[1], read_set(self.data, TASK.name)
         figures = mean_figures(Simulation(bundle.card.plan, images.cache).test(bundle, images.test))
-        return figures["accuracy"], bundle.card.cohort.images
+        return figures["accuracy"] or 0.0, bundle.card.cohort.images
 
 
 @cache

@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 from benchmarks.peers import learning
 from benchmarks.peers.idle import a_round, flower_rounds, our_rounds
@@ -30,7 +29,7 @@ def round_time(options: Namespace) -> Rows:
         ours = our_rounds(options.data, nodes, options.rounds)
         theirs = options.flower and flower_rounds(options.flower, nodes, options.rounds)
         for name, figure, target in (("", "seconds", "0.333"), (", the hub's CPU", "hub_cpu", "")):
-            cells = _compared(a_round(ours, figure), theirs and a_round(theirs, figure), "{:.2f} s")
+            cells = _compared(a_round(ours, figure), a_round(theirs, figure) if theirs else None, "{:.2f} s")
             yield f"a round with no training, {nodes} nodes{name}", *cells, target
         if options.flare:
             seconds = flare_round_seconds(options.flare, Job([[]] * nodes, options.rounds))
@@ -86,7 +85,7 @@ def throughput(options: Namespace) -> Rows:
 
 def round_bytes(options: Namespace) -> Rows:
     marks = options.flower and flower_rounds(options.flower, learning.HOSPITALS, options.rounds)
-    theirs = marks and a_round(marks, "bytes_moved") / 1e6
+    theirs = a_round(marks, "bytes_moved") / 1e6 if marks else None
     runs = learning.compressed_runs(Cells(options.data), 2 if options.quick else options.rounds, options.seed)
     for name, (moved, accuracy) in runs.items():
         ours, *rest = _compared(moved / 1e6, theirs, "{:,.0f} MB")
@@ -96,7 +95,7 @@ def round_bytes(options: Namespace) -> Rows:
 
 def tuning(options: Namespace) -> Rows:
     job = Cells(options.data).tuning_job(rounds=4, pixels=96)
-    for frozen, rate in product((True, False), (5e-4, 1.5e-4)):
+    for frozen, rate in ((True, 5e-4), (True, 1.5e-4), (False, 5e-4)):
         tried = accuracies_in_one_process(replace(job, frozen_batchnorm=frozen, learning_rate=rate))
         name = f"held-out accuracy, rate {rate:g}, BatchNorm {'frozen' if frozen else 'trained'}"
         yield name, "", " ".join(f"{each:.1%}" for each in tried), "", ""
