@@ -28,15 +28,16 @@ PLAN = {
 
 
 @cache
-def our_rounds(data: Path, nodes: int, rounds: int) -> list[Mark]:
+def our_rounds(data: Path, nodes: int, rounds: int, compress: bool = False) -> list[Mark]:
+    """Compressed rounds train for real, since a change leaves out the tensors that stayed the same."""
     entries = list_folder(data / TASK.name / "train", TASK).entries
     chosen = [replace(each, patient="") for each in random.Random(0).sample(entries, nodes * IMAGES_A_NODE)]
     with federation(TASK.name) as ours:
         folders = [ours.folder / f"images-{number}" for number in range(nodes)]
         for number, folder in enumerate(folders):
             write_share(chosen[number::nodes], TASK, folder)
-        ours.enrol(folders, "--allow-unmasked", program=IDLE_NODE)
-        return ours.rounds(rounds, **PLAN)
+        ours.enrol(folders, "--allow-unmasked", program="conferra-node" if compress else IDLE_NODE)
+        return ours.rounds(rounds, **PLAN, compress=compress)
 
 
 @cache

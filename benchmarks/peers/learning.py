@@ -89,16 +89,15 @@ def first_and_second_run(cells: Cells, **settings: object) -> tuple[Trained, flo
         return first, time.monotonic() - began, load_bundle(model)[1].card.cohort.images
 
 
-def compressed_runs(cells: Cells, rounds: int, seed: int) -> dict[str, tuple[float, float | None]]:
-    """The bytes of a round, and the accuracy. Masks change no compressed total, so one run is cut short."""
-    found, plan = dict[str, tuple[float, float | None]](), GRADIENT_PLAN | {"seed": seed}
+def compressed_runs(cells: Cells, rounds: int, seed: int) -> dict[str, tuple[float, float]]:
+    """The bytes of a round, and the accuracy."""
+    found, plan = dict[str, tuple[float, float]](), GRADIENT_PLAN | {"seed": seed}
     with federation(TASK.name) as ours:
-        ours.enrol([*cells.folders(ours)], "--allow-unmasked")
+        ours.enrol([*cells.folders(ours)])
         for name, compress in (("masked, exact", False), ("masked, compressed", True)):
             marks, model = ours.train(**plan, rounds=rounds, compress=compress)
             found[name] = a_round(marks, "bytes_moved"), cells.scored(model)[0]
-        marks = ours.rounds(2, **plan, compress=True, secure_aggregation=False)
-        return found | {"plain, compressed": (a_round(marks, "bytes_moved"), None)}
+    return found
 
 
 def _shares(entries: Sequence[Entry]) -> list[list[Entry]]:

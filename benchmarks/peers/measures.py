@@ -89,8 +89,11 @@ def round_bytes(options: Namespace) -> Rows:
     runs = learning.compressed_runs(Cells(options.data), 2 if options.quick else options.rounds, options.seed)
     for name, (moved, accuracy) in runs.items():
         ours, *rest = _compared(moved / 1e6, theirs, "{:,.0f} MB")
-        ours += "" if accuracy is None else f", {accuracy:.1%}"
-        yield f"bytes a round, {name}", ours, rest[0], rest[1], "" if "exact" in name else "0.25"
+        target = "" if "exact" in name else "0.25"
+        yield f"bytes a round, {name}", f"{ours}, {accuracy:.1%}", rest[0], rest[1], target
+    # Without masks, the minimum counts hold back too much of such skewed shares.
+    moved = a_round(our_rounds(options.data, learning.HOSPITALS, 2, compress=True), "bytes_moved")
+    yield "bytes a round, plain, compressed", *_compared(moved / 1e6, theirs, "{:,.0f} MB"), "0.25"
 
 
 def tuning(options: Namespace) -> Rows:
