@@ -95,8 +95,8 @@ def main() -> None:
     print_header(
         "set", "calibration error", "given a verdict", "verdicts right", "false all-clears", "declined"
     )
-    for row in trusted:
-        print_row(*row)
+    for figures in trusted:
+        print_row(*figures)
 
     print("\nVerdicts / uncertain / declined, for each model (row) on the other sets' test images\n")
     print_header("model", *(images.name for images in sets))
