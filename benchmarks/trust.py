@@ -100,8 +100,8 @@ def main() -> None:
 
     print("\nVerdicts / uncertain / declined, for each model (row) on the other sets' test images\n")
     print_header("model", *(images.name for images in sets))
-    for row in across:
-        print_row(*row)
+    for cells in across:
+        print_row(*cells)
 
 
 if __name__ == "__main__":

@@ -111,8 +111,8 @@ class _ExactConvolution(nn.Conv2d):
 
 
 class _Attention(Attention):
-    @property
-    def fused_attn(self) -> bool:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def fused_attn(self) -> bool:
         """In bfloat16, torch's fused kernel is slower than the plain products."""
         return not _is_training_mixed()
 
@@ -150,7 +150,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.architecture = ARCHITECTURES[name]
         self.pixels = pixels - pixels % _PATCH if self.architecture.is_transformer else pixels
-        options = (
+        options: dict[str, Any] = (
             {
                 "img_size": INPUT_SIZE,
                 "num_classes": 0,

@@ -26,7 +26,7 @@ class Extractor:
     def __init__(self, backbone: Backbone) -> None:
         is_cpu = backbone.colour_mean.is_cpu
         is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        can_pack = is_cpu and is_x86 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        can_pack = is_cpu and is_x86 and torch.backends.mkldnn.is_available()
         is_rough = can_pack and backbone.architecture.extracts_mixed and has_native_bfloat16()
         precision = torch.bfloat16 if is_rough else torch.float32
         self._backbone = _packed(backbone, precision) if can_pack else backbone

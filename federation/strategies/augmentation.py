@@ -39,7 +39,7 @@ class SecondViews(Site):
     def of(cls, site: Site) -> Site:
         key = site.backbone.cache_key
         backbone = GlobalBackbone(site.backbone.module, key and f"{key}-{_CACHED_AS}")
-        return cls(**vars(site) | {"backbone": backbone})
+        return cls(**vars(site.under(backbone)))
 
     def images(self, samples: Sequence[Sample]) -> Tensor:
         pairs = zip(super().images(samples), samples, strict=True)
