@@ -49,7 +49,9 @@ def advance_runs() -> bool:
     folders = store().children(settings.PORTAL_HOME / "runs")
     with_files = [int(folder.name) for folder in folders if folder.name.isdigit()]
     for run in Run.objects.filter(id__in=with_files):
-        steps.discard_spent_files(run)
+        with locks.trying(locks.name_of(Run, run.id)) as is_mine:
+            if is_mine:
+                steps.discard_spent_files(run)
     if any(moved):
         # Transfers leave gaps in the heap, which would otherwise add up from round to round.
         give_back_memory()

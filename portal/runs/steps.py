@@ -103,21 +103,16 @@ def _request(phase: Phase, stored: Tensors) -> Request:
 
 
 def discard_spent_files(run: Run) -> None:
-    """Updates can describe patients, so none outlives its phase."""
+    """Updates can describe patients, so none outlives its phase, nor does what a crash left half made.
+
+    Under the run's lock, since a worker that holds it may be writing the next phase's files.
+    """
+    # Listed first: a lock that is lost meanwhile then costs its next holder none of their new files.
+    stored = set(store().children(run.folder))
+    run.refresh_from_db(fields=["status", "pretrained"])
     if not run.is_active:
         store().remove(run.folder)
     elif phase := run.open_phase():
         needed = {phase.folder, phase.step_file, phase.backbone_file}
-        needed.update(map(run.backbone_file, run.pretrained.values()))
-        for path in set(store().children(run.folder)) - needed:
-            if _is_spent(path, phase):
-                store().remove(path)
-
-
-def _is_spent(path: Path, phase: Phase) -> bool:
-    """Only what an earlier phase used: another worker may be writing the next one's."""
-    kind, _, name = path.name.partition("-")
-    if kind == "phase":
-        return int(name) < phase.number
-    earlier = phase.run.phases.filter(number__lt=phase.number)
-    return kind in ("step", "backbone") and earlier.filter(**{f"{kind}_digest": name}).exists()
+        for path in stored - needed - set(map(run.backbone_file, run.pretrained.values())):
+            store().remove(path)

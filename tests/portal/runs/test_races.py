@@ -2,7 +2,9 @@
 
 import pytest
 
+from federation.home import PARTIAL
 from federation.messages import digest_of, encode
+from portal import locks
 from portal.hospitals.nodes import revoke
 from portal.runs import engine, steps, updates
 from portal.runs.engine import advance_runs
@@ -31,6 +33,20 @@ def test_a_phase_that_two_workers_close_is_followed_by_one(start, nodes, monkeyp
     # The loser had a session of its own, and the nodes must not meet it.
     work_off(nodes, until=("census", "offer"))
     assert Phase.objects.count() == 7
+
+
+def test_files_that_no_phase_names_go_unless_a_worker_is_at_the_run(start, nodes):
+    start()
+    run = Run.objects.get()
+    needed = set(run.folder.iterdir())
+    strays = {run.step_file("0" * 64), run.folder / f"{PARTIAL}step"}
+    for stray in strays:
+        stray.write_bytes(b"second moments")
+    with locks.holding(locks.name_of(Run, run.id)):
+        advance_runs()
+    assert set(run.folder.iterdir()) == needed | strays
+    advance_runs()
+    assert set(run.folder.iterdir()) == needed
 
 
 def test_an_update_does_not_count_if_its_node_is_revoked_while_it_arrives(start, nodes):
