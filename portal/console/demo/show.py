@@ -13,6 +13,7 @@ from portal.console.demo.cast import DemoState, ensure_accounts
 from portal.console.demo.nodes import DemoNode, running_nodes
 from portal.console.demo.sources import Source, deal_out
 from portal.console.server import listen, prepared_portal, serving
+from portal.console.stopping import wait_for
 from portal.hospitals.models import Node
 from portal.registry.models import Task
 
@@ -44,7 +45,7 @@ def run_demo(sources: list[Source], hospitals: int, architecture: ArchitectureNa
             summary = {"url": url, "tokens": state.tokens, "passwords": state.passwords}
             write_whole(summary_file, json.dumps(summary, indent=1).encode())
             _announce(url, state, sources)
-            server.join()
+            wait_for(server)
 
 
 def _train(plan: RunPlan, nodes: list[DemoNode]) -> None:

@@ -12,7 +12,7 @@ from federation.errors import ConferraError
 from federation.home import write_whole
 from portal.accounts.models import Role, User
 from portal.console.server import listen, prepared_portal, serving
-from portal.console.stopping import until_stopped
+from portal.console.stopping import until_stopped, wait_for
 
 
 class Command(BaseCommand):
@@ -42,7 +42,7 @@ class Command(BaseCommand):
                 connection.close()
                 local = f"{'https' if cert else 'http'}://{host}:{listener.getsockname()[1]}"
                 print(f"Conferra is at {settings.PUBLIC_URL or local}", flush=True)
-                server.join()
+                wait_for(server)
 
 
 def _set_up_admin() -> None:
