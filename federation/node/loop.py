@@ -194,6 +194,8 @@ class WorkLoop:
             self._link.report(activity, done, total)
             if self._link.news.is_set():
                 self._link.news.clear()
+                # The nudge is spent, so unless the hub answers now, it must be asked again after this work.
+                self._awaited = set()
                 _check_consent_holds(work, now := NodeState.load(), standing)
                 # An outage is no reason to stop; only the hub's word is.
                 with suppress(HubUnreachableError):
