@@ -82,6 +82,8 @@ def items_of(plan: RunPlan, sizes: dict[str, int]) -> list[Item]:
 
 def _rounds(plan: RunPlan) -> str:
     words = f"Up to {plan.rounds_a_pass}" if "rounds" in plan.method.options else "One"
+    if plan.is_augmented:
+        words += ", with sums of each image and of a cropped view of it"
     if plan.is_compressed:
         words += ", with the changes to the network's weights rounded to 8 or 16 bits"
     if plan.repeats_for_each_fold:

@@ -77,6 +77,13 @@ def test_a_run_that_has_begun_is_described_by_the_images_that_it_used(state, tmp
     assert "It has used 2 images." in describe(approvals.find(7)).text()
 
 
+@pytest.mark.parametrize(("strategy", "is_told"), [("analytic", True), ("fedavg", False)])
+def test_second_views_are_described_where_they_are_summed(state, strategy, is_told):
+    run = MASKED.model_copy(update={"plan": RunPlan(task=TASK, strategy=strategy, augment=True)})
+    approvals.note(state, [run], lambda plan: {})
+    assert ("cropped view" in describe(approvals.find(7)).text()) is is_told
+
+
 def test_changes_made_at_once_are_all_kept():
     def add(number):
         with NodeState.changing() as state:
