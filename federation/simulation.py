@@ -13,7 +13,7 @@ from federation.data.splits import split_among_hospitals
 from federation.errors import ConferraError
 from federation.evaluation.figures import Figures
 from federation.evaluation.scored import Scored
-from federation.messages import Tensors, digest_of, encode, size_of
+from federation.messages import Tensors, digest_of_tensors, size_of
 from federation.models.bundle import Bundle
 from federation.models.card import Card
 from federation.models.pretrained import pretrained_weights
@@ -43,7 +43,7 @@ def share_out(samples: Sequence[Sample], hospitals: int, skew: float | None, see
 @lru_cache(maxsize=3)
 def _pretrained(architecture: ArchitectureName) -> tuple[Tensors, str]:
     weights = pretrained_weights(architecture)
-    return weights, digest_of(encode(weights))
+    return weights, digest_of_tensors(weights)
 
 
 @dataclass

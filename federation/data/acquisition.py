@@ -1,27 +1,22 @@
 """A task's protocol: how its images must have been taken."""
 
-from enum import StrEnum
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from federation.data.spelling import label_key
+from federation.data.spelling import LenientEnum
 
 BodyPart = Annotated[
     str, StringConstraints(strip_whitespace=True, to_upper=True, pattern=r"^[A-Za-z]{2,16}$")
 ]
 
 
-class View(StrEnum):
+class View(LenientEnum):
     PA = "PA"
     AP = "AP"
     LATERAL = "lateral"
     OBLIQUE = "oblique"
     DECUBITUS = "decubitus"
-
-    @classmethod
-    def _missing_(cls, value: object) -> "View | None":
-        return next((each for each in cls if label_key(each) == label_key(str(value))), None)
 
 
 class Acquisition(BaseModel):

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from enum import StrEnum
 from functools import lru_cache
+from typing import Self
 
 NO_FINDING = "no finding"
 FINDING_SEPARATORS = "|;,\n"
@@ -16,6 +18,15 @@ _UNKNOWN = {"", "na", "n/a", "n.a.", "nan", "null", "unknown", "missing", "not k
 def label_key(label: str) -> str:
     """Labels that differ only in case, spacing, hyphens or underscores are one label."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", label)).strip().casefold()
+
+
+class LenientEnum(StrEnum):
+    """Takes a value as people write it: "X-ray", "CT", "One label"."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        typed = label_key(str(value)).replace(" ", "")
+        return next((each for each in cls if label_key(each).replace(" ", "") == typed), None)
 
 
 @lru_cache(1024)

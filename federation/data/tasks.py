@@ -1,12 +1,11 @@
 """A task is a question about an image. It is data: admins can define their own."""
 
-from enum import StrEnum
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from federation.data.acquisition import Acquisition, View
-from federation.data.spelling import FINDING_SEPARATORS, label_key, means_no_finding, squeezed
+from federation.data.spelling import FINDING_SEPARATORS, LenientEnum, label_key, means_no_finding, squeezed
 from federation.data.variables import AGE, CEA, MAX_VARIABLES, SEX, SMOKING, Variable
 from federation.errors import ConferraError
 
@@ -18,27 +17,18 @@ _LABEL_LENGTH = 60
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=_LABEL_LENGTH)]
 
 
-class Modality(StrEnum):
+class Modality(LenientEnum):
     XRAY = "xray"
     CT = "ct"
     PAP = "pap"
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Modality | None":
-        """As people write it: "X-ray", "CT"."""
-        return next((each for each in cls if each == label_key(str(value)).replace(" ", "")), None)
 
-
-class TaskKind(StrEnum):
+class TaskKind(LenientEnum):
     ONE_LABEL = "one-label"
     #: The labels are findings, of which an image has any number.
     SEVERAL_LABELS = "several-labels"
     #: One label an image, and a box around each finding.
     BOXES = "boxes"
-
-    @classmethod
-    def _missing_(cls, value: object) -> "TaskKind | None":
-        return next((each for each in cls if label_key(each) == label_key(str(value))), None)
 
 
 class Task(Acquisition):

@@ -13,6 +13,7 @@ from scipy import ndimage
 from skimage.draw import line
 from skimage.segmentation import watershed
 
+from federation.data.tasks import Modality, Task
 from federation.imaging.display import render
 from federation.imaging.editing import Box
 from federation.imaging.scan import Scan
@@ -60,6 +61,11 @@ class _Spot(NamedTuple):
     def strength(self) -> float:
         """A nucleus lies deeper in its cell than the leucocytes and folds on it."""
         return self.contrast * min(self.depth, _MAX_CELL_RADIUS / 3)
+
+
+def cells_to_read(task: Task, scan: Scan) -> FoundCells | None:
+    """None if the task's model reads this image whole."""
+    return find_cells(scan) if task.modality is Modality.PAP and looks_like_field(scan) else None
 
 
 def find_cells(scan: Scan) -> FoundCells:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from federation.data.tasks import Modality, Task
-from federation.imaging.cells import find_cells, looks_like_field
+from federation.imaging.cells import cells_to_read
 from federation.imaging.editing import Box
 from federation.imaging.scan import Scan
 from federation.models.opinion import Opinion, Status
@@ -27,8 +27,7 @@ def plan_regions(task: Task, image: Image, scan: Scan, marked: Box | None) -> li
         return [new_region(image, Origin.MARKED, marked)]
     if task.wants_crop:
         return [new_region(image, Origin.WHOLE, image.whole, NEEDS_REGION)]
-    if task.modality is Modality.PAP and looks_like_field(scan):
-        found = find_cells(scan)
+    if (found := cells_to_read(task, scan)) is not None:
         image.skipped_cells = found.skipped
         cells = [new_region(image, Origin.CELL, box) for box in found.boxes]
         return cells or [new_region(image, Origin.WHOLE, image.whole, NO_CELLS)]

@@ -12,7 +12,7 @@ from federation.data.synthetic import is_synthetic
 from federation.data.tasks import Modality, Task
 from federation.data.variables import Values
 from federation.errors import UnreadableImageError
-from federation.imaging.cells import find_cells, looks_like_field
+from federation.imaging.cells import cells_to_read
 from federation.imaging.display import render
 from federation.imaging.editing import Box, crop
 from federation.imaging.reader import read_image
@@ -95,8 +95,7 @@ def _parts(file: Path, model: Model, skipped: Counter[Opinion]) -> Iterator[_Par
             continue
         name = _name(task, number, frame * (len(scans) > 1), scan)
         boxes = {name: Box(0, 0, scan.width, scan.height)}
-        if task.modality is Modality.PAP and looks_like_field(scan):
-            cells = find_cells(scan)
+        if (cells := cells_to_read(task, scan)) is not None:
             boxes = {f"{name}, cell at x {box.x}, y {box.y}": box for box in cells.boxes}
             if not boxes:
                 skipped[_declined(NO_CELLS)] += 1

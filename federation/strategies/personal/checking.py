@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from federation.data.splits import HELD_OUT
 from federation.evaluation.summary import summarise
-from federation.messages import digest_of, encode
+from federation.messages import digest_of, digest_of_tensors
 from federation.models.bundle import Bundle, Weights
 from federation.models.card import Calibration, Card, Cohort, Evidence
 from federation.models.decision import HIGHEST_THRESHOLD, DecisionRule
@@ -25,7 +25,7 @@ def checked(site: Site, head: Head) -> Bundle:
     """Of the site's backbone, whose tensors are left out, and a head that never saw the held-out fold."""
     # At once, so that the progress shown does not jump about.
     site.features(site.samples)
-    for_gate = replace(site, samples=gate_samples(site.samples, digest_of(encode(head.tensors()))))
+    for_gate = replace(site, samples=gate_samples(site.samples, digest_of_tensors(head.tensors())))
     cohort = rounded_cohort(Counts.of(site.plan, site.samples))
     memory = Memory(cohort=cohort, features=Census().respond(for_gate).features, head=head.pick(None))
     start = Step(round=0, request=Census(), backbone={}, memory=memory)
