@@ -96,17 +96,18 @@ class Stages(NamedTuple):
         return torch.cat([functional.adaptive_avg_pool2d(stage, grid) for stage in self.maps], dim=1)
 
 
-def _is_training_mixed() -> bool:
-    return torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+def _is_training_mixed(device_type: str = "cpu") -> bool:
+    return torch.is_grad_enabled() and torch.is_autocast_enabled(device_type)
 
 
 class _ExactConvolution(nn.Conv2d):
     """Trained in float32: pixels need the digits, and depthwise gradients are slower in bfloat16."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not _is_training_mixed():
+        device_type = "cuda" if maps.is_cuda else "cpu"
+        if not _is_training_mixed(device_type):
             return super().forward(maps)
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(device_type, enabled=False):
             return super().forward(maps.float())
 
 
