@@ -23,13 +23,18 @@ def tune_process() -> None:
             ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
 
 
-def tune_server() -> None:
-    """For a process that lives long and should stay small. It must come before timm is imported."""
+def skip_gpu_compiler() -> None:
+    """It must come before timm is imported."""
     import torch
 
     if not torch.cuda.is_available():
         # It compiles for GPUs and takes 70 MB. torchvision has it loaded, but does without it.
         sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+
+
+def tune_server() -> None:
+    """For a process that lives long and should stay small."""
+    skip_gpu_compiler()
     if platform.libc_ver()[0] == "glibc":
         # Each of many threads would otherwise keep the most memory that it ever used.
         ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)

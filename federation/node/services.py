@@ -11,6 +11,7 @@ from federation.node.client import Hub, ShutOutError
 from federation.node.link import Link
 from federation.node.state import NodeState, state_file, state_lock
 from federation.privacy.identity import Identity
+from federation.startup import skip_gpu_compiler
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def work() -> None:
     with sole_worker():
         hub = Hub(state := NodeState.load())
         with Link(hub) as link:
+            skip_gpu_compiler()
             from federation.node.archive.watching import watching_folders
             from federation.node.loop import WorkLoop
             from federation.node.pacs.service import serving_pacs
