@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from federation.data.tasks import Task
-from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.node.state import NodeState, state_lock
+from federation.stored import read_stored
 
 
 class _Stored(BaseModel):
@@ -17,11 +17,7 @@ class _Stored(BaseModel):
 
 
 def known_tasks() -> dict[str, Task]:
-    file = home() / "tasks.json"
-    try:
-        return _Stored.model_validate_json(file.read_bytes()).tasks if file.exists() else {}
-    except ValidationError as error:
-        raise ConferraError(f"{file} is damaged, or was written by a newer Conferra.") from error
+    return (read_stored(_Stored, home() / "tasks.json") or _Stored()).tasks
 
 
 def remember(tasks: Iterable[Task]) -> None:

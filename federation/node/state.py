@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.privacy.identity import new_secret
 from federation.privacy.ledger import Ledger
 from federation.protocol import Permissions
+from federation.stored import read_stored
 
 
 def state_file(node_home: Path | None = None) -> Path:
@@ -46,12 +47,7 @@ class NodeState(BaseModel):
 
     @classmethod
     def stored(cls, node_home: Path | None = None) -> "NodeState | None":
-        try:
-            return cls.model_validate_json(state_file(node_home).read_bytes())
-        except FileNotFoundError:
-            return None
-        except ValidationError as error:
-            raise ConferraError(f"{state_file()} is damaged, or was written by a newer Conferra.") from error
+        return read_stored(cls, state_file(node_home))
 
     @classmethod
     def load(cls) -> "NodeState":

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.node.console.address import Address
+from federation.stored import read_stored
 
 SHORTEST, LONGEST = 12, 1000
 LINK_HOURS = 24
@@ -36,15 +37,7 @@ class Password(BaseModel):
 
     @classmethod
     def load(cls) -> "Password":
-        try:
-            return cls.model_validate_json(_file().read_bytes())
-        except FileNotFoundError:
-            return cls()
-        except ValidationError as error:
-            raise ConferraError(
-                f"{_file()} is damaged, or was written by a newer Conferra. "
-                "`conferra-node console-password` replaces it."
-            ) from error
+        return read_stored(cls, _file(), "`conferra-node console-password` replaces it.") or cls()
 
     def save(self) -> None:
         write_whole(_file(), self.model_dump_json(indent=1).encode())

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from federation.errors import ConferraError
 from federation.home import home, write_whole
 from federation.node.pacs.tls import Tls
 from federation.node.state import NodeState
+from federation.stored import read_stored
 
 LOOPBACK = "127.0.0.1"
 
@@ -82,12 +83,7 @@ class Settings(BaseModel):
 
 
 def load() -> Settings:
-    try:
-        return Settings.model_validate_json(_file().read_bytes())
-    except FileNotFoundError:
-        return Settings()
-    except ValidationError as error:
-        raise ConferraError(f"{_file()} is damaged, or was written by a newer Conferra.") from error
+    return read_stored(Settings, _file()) or Settings()
 
 
 def listen_on(address: str, port: int | str) -> None:
